@@ -1,0 +1,1 @@
+//! Writing a module: templates, explain and replay.

@@ -1,0 +1,1 @@
+//! The engine: watches, scheduling, the sandbox and writes.

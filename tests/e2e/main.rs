@@ -1,0 +1,10 @@
+//! End-to-end tests. They are one binary, so that they link once and share the limit on control planes.
+
+mod authoring;
+mod engine;
+mod modules;
+mod offline;
+mod operations;
+mod placement;
+mod tenant_resource;
+mod tier;

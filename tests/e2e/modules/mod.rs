@@ -1,0 +1,1 @@
+//! A module's life: registries, signatures, grants and swaps.

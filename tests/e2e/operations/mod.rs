@@ -1,0 +1,3 @@
+//! Running in production: the chart, replicas, admission, observability and faults.
+
+mod harness;
