@@ -1,0 +1,35 @@
+CARGO_TARGET_DIR ?= target
+override CARGO_TARGET_DIR := $(abspath $(CARGO_TARGET_DIR))
+export CARGO_TARGET_DIR
+
+KUBEWRIGHT := $(CARGO_TARGET_DIR)/debug/kubewright
+WASM := wasm32-wasip2
+# The guests are a workspace of their own, and build where host/build.rs puts them.
+GUESTS := --locked --manifest-path guests/Cargo.toml --target-dir $(CARGO_TARGET_DIR)/guests
+PYTHON_SOURCES = $(shell git ls-files '*.py')
+
+.PHONY: build test lint tools wasm-target
+
+build: wasm-target
+	cargo build --locked -p kubewright
+
+# FILTER picks end-to-end tests by name.
+test: tools build
+	cargo test --locked -p kubewright
+	cargo test $(GUESTS) --workspace
+	cargo test --locked -p kubewright-tests -- $(FILTER)
+
+lint: wasm-target
+	cargo fmt --all --check
+	cargo fmt --all --check --manifest-path guests/Cargo.toml
+	cargo clippy --locked -p kubewright --all-targets -- -D warnings
+	cargo clippy --locked -p kubewright-tests --all-targets -- -D warnings
+	cargo clippy $(GUESTS) --workspace --all-targets -- -D warnings
+	$(if $(PYTHON_SOURCES),ruff check $(PYTHON_SOURCES) && ruff format --check $(PYTHON_SOURCES))
+	$(foreach source,$(PYTHON_SOURCES),mypy --ignore-missing-imports $(source) &&) true
+
+tools:
+	@tests/install-tools
+
+wasm-target:
+	@test -d "$$(rustc --print target-libdir --target $(WASM))" || rustup target add $(WASM)
