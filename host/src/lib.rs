@@ -1,1 +1,15 @@
+//! The Kubewright host: runs Kubernetes controllers that are WebAssembly components.
+//!
+//! Data flows one way, and each step is a module:
+//!
+//! ```text
+//! cache ──change──▶ schedule ──subject──▶ sandbox ──plan──▶ check ──▶ write
+//!   ▲                  ▲  (read sets)        │ reads          (grants)    │
+//!   └──────────────────┴─────────────────────┘◀───────── results ─────────┘
+//! ```
+//!
+//! [`engine`] joins the steps, [`modules`] feeds the sandbox, and [`cli`] only wires things together.
 
+pub mod cluster;
+pub mod contract;
+pub mod object;

@@ -1,0 +1,199 @@
+//! A real API server. kube supplies configuration, TLS and authentication; objects stay bytes.
+
+mod discovery;
+mod request;
+mod watch;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
+use http::{Method, Response};
+use http_body_util::{BodyExt, Limited};
+use kube::client::Body;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use self::request::Request;
+use super::{ApiError, Catalog, Changes, Cluster, Listing, Mutation, Scope};
+use crate::contract::Operation;
+use crate::object::{Account, Filter, Key, Object, ServedKind};
+
+const PAGE_SIZE: &str = "500";
+/// Above a page of objects that are all of etcd's largest size.
+const MAX_RESPONSE_BYTES: usize = 1 << 30;
+/// A server that asks for a longer pause gets this one.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub struct ApiServer {
+    client: kube::Client,
+    /// The deadline of every request but a watch. Default: 30 s.
+    pub request_timeout: Duration,
+    /// A watch is renewed after this long, which bounds how long a silently dead one goes unseen. Default: 2 min.
+    pub watch_timeout: Duration,
+}
+
+impl ApiServer {
+    pub fn new(mut config: kube::Config) -> Result<Self, kube::Error> {
+        // kube's own retries can send a write minutes late, past the deadline of the lease that allowed it.
+        config.default_retry = false;
+        let client = config.try_into()?;
+        Ok(Self { client, request_timeout: Duration::from_secs(30), watch_timeout: Duration::from_secs(120) })
+    }
+
+    /// The response, whose body is still to come, if its status is a success.
+    async fn open(&self, request: Request) -> Result<Response<Body>, ApiError> {
+        let mut builder = http::Request::builder().method(&request.method).uri(request.uri());
+        builder = builder.header(ACCEPT, request.accept).header(CONTENT_TYPE, request.content_type);
+        if let Some(account) = &request.account {
+            builder = builder.header("Impersonate-User", account.username());
+        }
+        let request = builder.body(Body::from(request.body));
+        let request = request.map_err(|error| ApiError::new(400, "BadRequest", error.to_string()))?;
+        let response = self.client.send(request).await.map_err(ApiError::transport)?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let retry_after = seconds.map(|seconds| Duration::from_secs(seconds).min(MAX_RETRY_AFTER));
+        let code = response.status().as_u16();
+        Err(ApiError { retry_after, ..ApiError::from_body(code, &collect(response).await?) })
+    }
+
+    async fn in_time<T>(&self, exchange: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+        tokio::time::timeout(self.request_timeout, exchange).await.map_err(ApiError::transport)?
+    }
+
+    async fn send(&self, request: Request) -> Result<Bytes, ApiError> {
+        self.in_time(async { collect(self.open(request).await?).await }).await
+    }
+}
+
+async fn collect(response: Response<Body>) -> Result<Bytes, ApiError> {
+    let body = Limited::new(response.into_body(), MAX_RESPONSE_BYTES).collect().await;
+    Ok(body.map_err(|error| ApiError::transport(anyhow::anyhow!(error)))?.to_bytes())
+}
+
+/// serde's own message could quote a Secret.
+fn malformed(error: serde_json::Error) -> ApiError {
+    ApiError::new(0, "Malformed", format!("the API server's answer is not what was expected ({:?})", error.classify()))
+}
+
+fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, ApiError> {
+    serde_json::from_slice(body).map_err(malformed)
+}
+
+fn parse_object(kind: &ServedKind, json: &RawValue) -> Result<Object, ApiError> {
+    Object::parse(&kind.kind, json.get()).map_err(malformed)
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: PageMetadata,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PageMetadata {
+    resource_version: String,
+    r#continue: String,
+}
+
+/// What a write's reply says of whether the object is still there.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Reply {
+    kind: String,
+    metadata: Lifetime,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Lifetime {
+    deletion_timestamp: Option<String>,
+    deletion_grace_period_seconds: Option<i64>,
+    finalizers: Vec<String>,
+}
+
+impl Reply {
+    fn is_gone(&self, mutation: &Mutation) -> bool {
+        let Lifetime { deletion_timestamp, deletion_grace_period_seconds: grace, finalizers } = &self.metadata;
+        match deletion_timestamp {
+            None => mutation.operation == Operation::Delete,
+            // The patch that drops the last finalizer returns the object, though that deleted it.
+            // A Namespace has further finalizers in its spec.
+            Some(_) => finalizers.is_empty() && grace.unwrap_or(0) == 0 && self.kind != "Namespace",
+        }
+    }
+}
+
+#[async_trait]
+impl Cluster for ApiServer {
+    async fn discover(&self, known: &Catalog) -> Result<Catalog, ApiError> {
+        self.read_catalog(known).await
+    }
+
+    async fn get(&self, kind: &ServedKind, key: &Key, account: Option<&Account>) -> Result<Option<Object>, ApiError> {
+        match self.send(Request::object(kind, key).by(account)).await {
+            Ok(body) => parse_object(kind, parse(&body)?).map(Some),
+            Err(error) if error.code == 404 && error.reason == "NotFound" => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn list(&self, scope: &Scope) -> Result<Listing, ApiError> {
+        let (mut objects, mut token) = (Vec::new(), String::new());
+        loop {
+            let mut request = Request::collection(scope).with("limit", PAGE_SIZE).with("continue", &token);
+            if scope.metadata_only {
+                request.accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+            }
+            let body = self.send(request).await?;
+            let page: Page = parse(&body)?;
+            for item in page.items.into_iter().flatten() {
+                objects.push(parse_object(&scope.kind, item)?);
+            }
+            token = page.metadata.r#continue;
+            if token.is_empty() {
+                return Ok(Listing { objects, version: page.metadata.resource_version });
+            }
+        }
+    }
+
+    async fn watch(&self, scope: &Scope, after: &str) -> Result<Changes, ApiError> {
+        self.open_watch(scope, after).await
+    }
+
+    async fn write(&self, mutation: &Mutation) -> Result<Option<Object>, ApiError> {
+        let body = self.send(Request::mutation(mutation)).await?;
+        let reply: Reply = parse(&body)?;
+        if reply.is_gone(mutation) {
+            Ok(None)
+        } else if reply.kind == mutation.kind.kind.kind {
+            parse_object(&mutation.kind, parse(&body)?).map(Some)
+        } else {
+            // A subresource such as `scale` answers with a kind of its own.
+            self.get(&mutation.kind, &mutation.key, mutation.account.as_ref()).await
+        }
+    }
+
+    async fn may_read(&self, account: &Account, kind: &ServedKind, filter: &Filter) -> Result<bool, ApiError> {
+        let verb = if filter.only_key(kind.namespaced).is_some() { "get" } else { "list" };
+        let review = json!({"spec": {"resourceAttributes": {
+            "verb": verb,
+            "group": kind.kind.group(),
+            "resource": kind.plural,
+            "namespace": filter.namespace,
+            "name": filter.name,
+        }}});
+        // Asking as the account lets the server add its groups, and needs no right beyond impersonation.
+        let request = Request::get("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews").by(Some(account));
+        let reply: Value = parse(&self.send(request.sending(Method::POST, "application/json", &review)).await?)?;
+        Ok(reply["status"]["allowed"] == true)
+    }
+}

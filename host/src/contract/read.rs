@@ -1,0 +1,83 @@
+//! Everything that a guest can learn during a call, as questions and answers that can be recorded.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::object::{Account, Filter, Kind, Projection};
+
+/// Answers a guest's questions: from the cache, or from a recording.
+#[async_trait]
+pub trait Reads: Send + Sync {
+    async fn ask(&self, ask: Ask) -> Answer;
+}
+
+/// JSON, in the shape that the [`Ask`] names.
+pub type Answer = Result<Arc<str>, ReadError>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Ask {
+    /// An object, or `null`.
+    Get(Query),
+    /// An array of objects.
+    List(Query),
+    /// An array of [`ServedKind`](crate::object::ServedKind).
+    Discover { group: Option<String>, kind: String },
+    /// A string, or `null`.
+    HostNamespace,
+    /// An [`ObjectRef`](crate::object::ObjectRef), or `null`.
+    HostWorkload,
+    /// A boolean.
+    WebhookRegistered,
+    /// `null`, once the turn is this call's.
+    TakeTurn,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Query {
+    pub from: Collection,
+    pub filter: Filter,
+    pub projection: Projection,
+    pub consistency: Consistency,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<Account>,
+}
+
+impl Query {
+    pub fn new(from: Collection) -> Self {
+        let (filter, projection) = (Filter::default(), Projection::whole());
+        Self { from, filter, projection, consistency: Consistency::Tracked, account: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Collection {
+    Objects(Kind),
+    /// The notes of the named reconciler.
+    Notes(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Consistency {
+    Tracked,
+    Untracked,
+    Live,
+}
+
+/// Why a read has no answer. None of these means that the object is absent.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "camelCase")]
+pub enum ReadError {
+    #[error("{0}")]
+    Denied(String),
+    #[error("{0}")]
+    NoSuchKind(String),
+    #[error("{0}")]
+    Unavailable(String),
+    #[error("{0}")]
+    Invalid(String),
+}

@@ -1,0 +1,242 @@
+//! Cutting an object down to the fields that a read asks for, without building a tree.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{Object, Path};
+
+/// Longer paths are cut here, which keeps more and bounds the recursion.
+const MAX_DEPTH: usize = 32;
+
+/// A set of fields.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "Vec<Path>", into = "Vec<Path>")]
+pub struct Projection {
+    root: Node,
+    wants_managed_fields: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Node {
+    Whole,
+    Fields(BTreeMap<String, Node>),
+}
+
+impl Projection {
+    pub fn new(paths: impl IntoIterator<Item = Path>) -> Self {
+        let managed_fields = Path::new(&["metadata", "managedFields"]);
+        let mut projection = Self { root: Node::Fields(BTreeMap::new()), wants_managed_fields: false };
+        for path in paths {
+            projection.wants_managed_fields |= managed_fields.contains(&path);
+            projection.root.insert(&path.0[..path.0.len().min(MAX_DEPTH)]);
+        }
+        projection
+    }
+
+    /// Everything but `managedFields`.
+    pub fn whole() -> Self {
+        Self { root: Node::Whole, wants_managed_fields: false }
+    }
+
+    /// The fields, none of them below another but for `metadata.managedFields`. The whole object is the empty path.
+    pub fn paths(&self) -> Vec<Path> {
+        let mut paths = BTreeSet::new();
+        self.root.collect(&mut Vec::new(), &mut paths);
+        let managed_fields = Path::new(&["metadata", "managedFields"]);
+        if self.wants_managed_fields && !paths.iter().any(|path| managed_fields.contains(path)) {
+            paths.insert(managed_fields);
+        }
+        paths.into_iter().collect()
+    }
+
+    pub fn render(&self, object: &Object) -> String {
+        let mut out = String::new();
+        self.render_into(object, &mut out);
+        out
+    }
+
+    pub fn render_into(&self, object: &Object, out: &mut String) {
+        let json = if self.wants_managed_fields { Cow::Owned(object.full_json()) } else { object.json().into() };
+        if self.root == Node::Whole {
+            return out.push_str(&json);
+        }
+        let start = out.len();
+        if (Cut { node: &self.root, out }).deserialize(&mut serde_json::Deserializer::from_str(&json)).is_err() {
+            // The JSON is valid, so only lists nested past serde's limit get here.
+            out.truncate(start);
+            out.push_str("{}");
+        }
+    }
+}
+
+impl From<Vec<Path>> for Projection {
+    fn from(paths: Vec<Path>) -> Self {
+        Self::new(paths)
+    }
+}
+
+impl From<Projection> for Vec<Path> {
+    fn from(projection: Projection) -> Self {
+        projection.paths()
+    }
+}
+
+impl Node {
+    fn insert(&mut self, path: &[String]) {
+        match (self, path.split_first()) {
+            (Self::Whole, _) => {}
+            (node, None) => *node = Self::Whole,
+            (Self::Fields(fields), Some((key, rest))) => {
+                fields.entry(key.clone()).or_insert_with(|| Self::Fields(BTreeMap::new())).insert(rest);
+            }
+        }
+    }
+
+    fn collect(&self, path: &mut Vec<String>, paths: &mut BTreeSet<Path>) {
+        let Self::Fields(fields) = self else {
+            paths.insert(Path(path.clone()));
+            return;
+        };
+        for (key, node) in fields {
+            path.push(key.clone());
+            node.collect(path, paths);
+            path.pop();
+        }
+    }
+}
+
+/// Copies the wanted part of one JSON value to `out`.
+struct Cut<'a> {
+    node: &'a Node,
+    out: &'a mut String,
+}
+
+#[derive(Deserialize)]
+struct MapKey<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl Cut<'_> {
+    fn separate(&mut self) {
+        if !self.out.ends_with(['{', '[']) {
+            self.out.push(',');
+        }
+    }
+
+    /// A path that goes on below a scalar finds nothing.
+    fn nothing<E>(self) -> Result<(), E> {
+        self.out.push_str("null");
+        Ok(())
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Cut<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        match self.node {
+            Node::Whole => <&RawValue>::deserialize(deserializer).map(|raw| self.out.push_str(raw.get())),
+            Node::Fields(_) => deserializer.deserialize_any(self),
+        }
+    }
+}
+
+impl<'de> Visitor<'de> for Cut<'_> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("JSON")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
+        let Node::Fields(fields) = self.node else { return Ok(()) };
+        self.out.push('{');
+        while let Some(MapKey(key)) = map.next_key()? {
+            let Some(node) = fields.get(&*key) else {
+                map.next_value::<IgnoredAny>()?;
+                continue;
+            };
+            self.separate();
+            match key {
+                // Borrowed means that it had no escapes.
+                Cow::Borrowed(key) => self.out.extend(["\"", key, "\":"]),
+                Cow::Owned(key) => self.out.extend([&serde_json::Value::String(key).to_string(), ":"]),
+            }
+            map.next_value_seed(Cut { node, out: self.out })?;
+        }
+        self.out.push('}');
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        self.out.push('[');
+        while items.next_element_seed(Cut { node: self.node, out: self.out })?.is_some() {
+            self.out.push(',');
+        }
+        if self.out.ends_with(',') {
+            self.out.pop();
+        }
+        self.out.push(']');
+        Ok(())
+    }
+
+    fn visit_unit<E>(self) -> Result<(), E> {
+        self.nothing()
+    }
+
+    fn visit_bool<E>(self, _: bool) -> Result<(), E> {
+        self.nothing()
+    }
+
+    fn visit_i64<E>(self, _: i64) -> Result<(), E> {
+        self.nothing()
+    }
+
+    fn visit_u64<E>(self, _: u64) -> Result<(), E> {
+        self.nothing()
+    }
+
+    fn visit_f64<E>(self, _: f64) -> Result<(), E> {
+        self.nothing()
+    }
+
+    fn visit_str<E>(self, _: &str) -> Result<(), E> {
+        self.nothing()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::object::Kind;
+
+    fn project(paths: &[&[&str]]) -> Value {
+        let node = json!({
+            "metadata": {"name": "n", "labels": {"a\"b": "1", "c": "2"}, "managedFields": [{"manager": "m"}]},
+            "status": {"conditions": [{"type": "Ready", "beat": 1}, {"beat": 2}], "phase": "Up", "none": []},
+        });
+        let projection = Projection::new(paths.iter().map(|path| Path::new(path)));
+        assert_eq!(Projection::new(projection.paths()), projection);
+        serde_json::from_str(&projection.render(&Object::from_value(&Kind::new("v1", "Node"), &node).unwrap())).unwrap()
+    }
+
+    #[test]
+    fn paths_go_through_lists_and_stop_at_scalars() {
+        assert_eq!(
+            project(&[&["status", "conditions", "type"], &["status", "phase", "x"], &["status", "none", "x"]]),
+            json!({"status": {"conditions": [{"type": "Ready"}, {}], "phase": null, "none": []}})
+        );
+        assert_eq!(project(&[&["metadata", "labels", "a\"b"]]), json!({"metadata": {"labels": {"a\"b": "1"}}}));
+    }
+
+    #[test]
+    fn managed_fields_come_only_when_named() {
+        assert!(project(&[&["metadata"]])["metadata"]["managedFields"].is_null());
+        assert_eq!(project(&[&[], &["metadata", "managedFields"]])["metadata"]["managedFields"][0]["manager"], "m");
+    }
+}

@@ -1,0 +1,173 @@
+//! Label selectors.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// An object's labels, sorted by key. A slice, since a map's smallest node is larger than most label sets.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(from = "BTreeMap<String, String>")]
+pub struct Labels(Box<[(Box<str>, Box<str>)]>);
+
+impl From<BTreeMap<String, String>> for Labels {
+    fn from(labels: BTreeMap<String, String>) -> Self {
+        Self(labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+    }
+}
+
+impl Labels {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.binary_search_by(|(held, _)| (**held).cmp(key)).ok().map(|index| &*self.0[index].1)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+/// One term of a selector, as in Kubernetes' `matchExpressions`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Requirement {
+    pub key: String,
+    pub operator: Operator,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub values: BTreeSet<String>,
+}
+
+impl Requirement {
+    pub fn equals(key: &str, value: &str) -> Self {
+        Self { key: key.into(), operator: Operator::In, values: [value.into()].into() }
+    }
+
+    pub fn exists(key: &str) -> Self {
+        Self { key: key.into(), operator: Operator::Exists, values: BTreeSet::new() }
+    }
+
+    fn matches(&self, labels: &Labels) -> bool {
+        let value = labels.get(&self.key);
+        let listed = value.is_some_and(|value| self.values.contains(value));
+        match self.operator {
+            Operator::In => listed,
+            Operator::NotIn => !listed,
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+        }
+    }
+
+    fn implies(&self, other: &Self) -> bool {
+        use Operator::{DoesNotExist, Exists, In, NotIn};
+        self.key == other.key
+            && match (self.operator, other.operator) {
+                (In, In) => self.values.is_subset(&other.values),
+                (In, NotIn) => self.values.is_disjoint(&other.values),
+                (NotIn, NotIn) => self.values.is_superset(&other.values),
+                (In | Exists, Exists) | (DoesNotExist, DoesNotExist | NotIn) => true,
+                _ => false,
+            }
+    }
+
+    fn validate(&self) -> Result<(), String> {
+        let (prefix, name) = self.key.split_once('/').unwrap_or(("x", &self.key));
+        let dns_label = |part: &str| is_label_text(part) && !part.contains(|c: char| c == '_' || c.is_uppercase());
+        if prefix.len() > 253 || !prefix.split('.').all(dns_label) || name.len() > 63 || !is_label_text(name) {
+            return Err(format!("{:?} is not a valid label key", self.key));
+        }
+        if let Some(bad) = self.values.iter().find(|it| it.len() > 63 || !(it.is_empty() || is_label_text(it))) {
+            return Err(format!("{bad:?} is not a valid label value"));
+        }
+        match (self.operator, self.values.is_empty()) {
+            (Operator::In | Operator::NotIn, true) => Err(format!("{:?} on {} needs values", self.operator, self.key)),
+            (Operator::Exists | Operator::DoesNotExist, false) => {
+                Err(format!("{:?} on {} takes no values", self.operator, self.key))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn is_label_text(text: &str) -> bool {
+    let edge = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(edge) && text.ends_with(edge) && text.chars().all(|c| edge(c) || "-_.".contains(c))
+}
+
+/// Matches what meets every requirement.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Selector(pub BTreeSet<Requirement>);
+
+impl FromIterator<Requirement> for Selector {
+    fn from_iter<I: IntoIterator<Item = Requirement>>(requirements: I) -> Self {
+        Self(requirements.into_iter().collect())
+    }
+}
+
+impl Selector {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.0.iter().all(|requirement| requirement.matches(labels))
+    }
+
+    /// True only if all that this matches, `other` matches too.
+    pub fn implies(&self, other: &Self) -> bool {
+        other.0.iter().all(|needed| self.0.iter().any(|held| held.implies(needed)))
+    }
+
+    /// Checks label syntax, which is also what keeps a value from being read as selector syntax.
+    pub fn validate(&self) -> Result<(), String> {
+        self.0.iter().try_for_each(Requirement::validate)
+    }
+}
+
+/// The form of the `labelSelector` query parameter.
+impl fmt::Display for Selector {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let terms = self.0.iter().map(|Requirement { key, operator, values }| {
+            // Sets are sorted, so an empty value comes first, where the server's parser accepts it.
+            let values = values.iter().map(String::as_str).collect::<Vec<_>>().join(",");
+            match operator {
+                Operator::In => format!("{key} in ({values})"),
+                Operator::NotIn => format!("{key} notin ({values})"),
+                Operator::Exists => key.clone(),
+                Operator::DoesNotExist => format!("!{key}"),
+            }
+        });
+        formatter.write_str(&terms.collect::<Vec<_>>().join(","))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn selector_syntax_in_a_key_or_value_is_refused() {
+        assert!(Requirement::equals("example.com/a_b", "").validate().is_ok());
+        for (key, value) in [("a", "b),c in (d"), ("a,b", "c"), ("", "c"), ("A.com/b", "c"), ("a/b/c", "d")] {
+            assert!(Requirement::equals(key, value).validate().is_err(), "{key}={value}");
+        }
+    }
+
+    #[test]
+    fn implication_never_admits_labels_that_the_other_selector_refuses() {
+        let sets: [&[&str]; 3] = [&["x"], &["y"], &["x", "y"]];
+        let operators = [Operator::In, Operator::NotIn, Operator::Exists, Operator::DoesNotExist];
+        let requirement = |operator, values: &[&str]| Requirement {
+            key: "k".into(),
+            operator,
+            values: values.iter().map(|&value| value.into()).collect(),
+        };
+        let all: Vec<_> = operators.iter().flat_map(|&operator| sets.map(|set| requirement(operator, set))).collect();
+        let labelled = [None, Some("x"), Some("y"), Some("z")]
+            .map(|value| Labels::from(BTreeMap::from_iter(value.map(|value| ("k".into(), value.into())))));
+        for (narrow, wide) in all.iter().flat_map(|a| all.iter().map(move |b| (a, b))).filter(|(a, b)| a.implies(b)) {
+            assert!(labelled.iter().all(|it| !narrow.matches(it) || wide.matches(it)), "{narrow:?} {wide:?}");
+        }
+    }
+}
