@@ -1,0 +1,302 @@
+//! Reading the cluster.
+
+use std::any::type_name;
+use std::rc::Rc;
+
+use serde::de::DeserializeOwned;
+
+use crate::{Account, Key, Kind, ObjectRef, Path, Selector, projection_of};
+
+/// Why a read has no answer. None of these means "absent", so none is a reason to prune.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ReadError {
+    /// Grants or RBAC forbid it, or the named account is missing.
+    #[error("{0}")]
+    Denied(String),
+    /// The server does not serve this kind in this version.
+    #[error("{0}")]
+    NoSuchKind(String),
+    /// The watch has not synced, or the server failed.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The read itself is malformed.
+    #[error("{0}")]
+    Invalid(String),
+    /// An object does not fit the type that was asked for.
+    #[error("{0}")]
+    Mismatch(String),
+}
+
+/// Where an answer comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Consistency {
+    /// From the cache; a change wakes this subject.
+    #[default]
+    Tracked,
+    /// From the cache; a change wakes nobody.
+    Untracked,
+    /// From the API server, now; a change wakes nobody.
+    Live,
+}
+
+/// A kind in one version, as the server serves it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ServedKind {
+    /// The group, version and kind.
+    pub kind: Kind,
+    /// The resource's name in URLs and RBAC: `deployments`.
+    pub plural: String,
+    /// Whether its objects live in namespaces.
+    pub namespaced: bool,
+    /// `status`, `scale`, `resize`, …
+    pub subresources: Vec<String>,
+}
+
+/// What a [`Read`] looks at.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// Objects of a kind.
+    Objects(Kind),
+    /// The notes of the reconciler of this name.
+    Notes(String),
+}
+
+/// A read, as a [`Backend`] gets it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Read {
+    /// What it looks at.
+    pub source: Source,
+    /// See [`Query::in_namespace`].
+    pub namespace: Option<String>,
+    /// See [`Query::named`].
+    pub name: Option<String>,
+    /// See [`Query::matching`].
+    pub selector: Selector,
+    /// See [`Query::where_field`].
+    pub fields: Vec<(Path, String)>,
+    /// The fields to keep; `None` keeps all but `metadata.managedFields`.
+    pub projection: Option<Vec<Path>>,
+    /// Where the answer comes from.
+    pub consistency: Consistency,
+    /// See [`Query::as_account`].
+    pub account: Option<Account>,
+}
+
+/// What answers a [`Cluster`]: the host's imports, or a fake in tests.
+pub trait Backend {
+    /// The JSON of one object.
+    fn get(&self, read: &Read) -> Result<Option<Vec<u8>>, ReadError>;
+    /// A JSON array of objects, ordered by namespace and name.
+    fn list(&self, read: &Read) -> Result<Vec<u8>, ReadError>;
+    /// See [`Cluster::discover`].
+    fn discover(&self, group: Option<&str>, kind: &str) -> Result<Vec<ServedKind>, ReadError>;
+    /// See [`Cluster::host_namespace`].
+    fn host_namespace(&self) -> Option<String>;
+    /// See [`Cluster::host_workload`].
+    fn host_workload(&self) -> Option<ObjectRef>;
+    /// See [`Cluster::webhook_registered`].
+    fn webhook_registered(&self) -> bool;
+    /// See [`Cluster::take_turn`].
+    fn take_turn(&self);
+}
+
+/// The cluster, as one call sees it. Reads are the subscriptions: the subject runs again when a result changes.
+#[derive(Clone)]
+pub struct Cluster {
+    backend: Rc<dyn Backend>,
+}
+
+impl Cluster {
+    /// A cluster that `backend` answers for.
+    pub fn new(backend: Rc<dyn Backend>) -> Self {
+        Self { backend }
+    }
+
+    /// The fields that `T` has of one object, if the object exists.
+    pub fn get<T: DeserializeOwned>(&self, kind: &Kind, key: &Key) -> Result<Option<T>, ReadError> {
+        self.query(kind).at(key).get()
+    }
+
+    /// The fields that `T` has of every object of a kind.
+    pub fn list<T: DeserializeOwned>(&self, kind: &Kind) -> Result<Vec<T>, ReadError> {
+        self.query(kind).list()
+    }
+
+    /// Starts a read of objects.
+    pub fn query(&self, kind: &Kind) -> Query<'_> {
+        self.read(Source::Objects(kind.clone()))
+    }
+
+    /// Starts a read of the notes of one of this module's reconcilers. Each reads as
+    /// `{"metadata": {"name", "namespace", "labels"}, "note": …, "failures": […], "error": "…"}`.
+    /// They are [`ReadError::Unavailable`] until every subject of that reconciler has run.
+    pub fn notes(&self, reconciler: &str) -> Query<'_> {
+        self.read(Source::Notes(reconciler.to_owned()))
+    }
+
+    fn read(&self, source: Source) -> Query<'_> {
+        let read = Read {
+            source,
+            namespace: None,
+            name: None,
+            selector: Selector::everything(),
+            fields: Vec::new(),
+            projection: None,
+            consistency: Consistency::Tracked,
+            account: None,
+        };
+        Query { backend: &*self.backend, read, narrowed: Vec::new() }
+    }
+
+    /// Every served kind of that name, in `group` (`""` is the core group) or in any, preferred versions first.
+    pub fn discover(&self, group: Option<&str>, kind: &str) -> Result<Vec<ServedKind>, ReadError> {
+        self.backend.discover(group, kind)
+    }
+
+    /// How the server serves this kind in this very version, if it does.
+    pub fn served(&self, kind: &Kind) -> Result<Option<ServedKind>, ReadError> {
+        Ok(self.discover(Some(kind.group()), &kind.kind)?.into_iter().find(|served| served.kind == *kind))
+    }
+
+    /// The namespace that the host runs in, if it has one.
+    pub fn host_namespace(&self) -> Option<String> {
+        self.backend.host_namespace()
+    }
+
+    /// The workload that the host itself runs as, if it knows one.
+    pub fn host_workload(&self) -> Option<ObjectRef> {
+        self.backend.host_workload()
+    }
+
+    /// Whether this module's admission rules are registered with the API server.
+    pub fn webhook_registered(&self) -> bool {
+        self.backend.webhook_registered()
+    }
+
+    /// Waits until no other subject of this reconciler has the turn, then holds it until this call's writes have
+    /// ended. Reads after it see all that earlier turns wrote.
+    pub fn take_turn(&self) {
+        self.backend.take_turn();
+    }
+}
+
+/// A read, narrowed by its methods and then run by [`get`](Self::get) or [`list`](Self::list).
+///
+/// It fetches the fields of the type that it is run for (see [`projection_of`]); `serde_json::Value` gets them all.
+#[derive(Clone)]
+#[must_use = "a query does nothing until `get` or `list` runs it"]
+pub struct Query<'a> {
+    backend: &'a dyn Backend,
+    read: Read,
+    narrowed: Vec<(Path, Vec<Path>)>,
+}
+
+impl Query<'_> {
+    /// Only this namespace. Ignored for a cluster-scoped kind.
+    pub fn in_namespace(mut self, namespace: impl Into<String>) -> Self {
+        self.read.namespace = Some(namespace.into());
+        self
+    }
+
+    /// Only objects of this name.
+    pub fn named(mut self, name: impl Into<String>) -> Self {
+        self.read.name = Some(name.into());
+        self
+    }
+
+    /// Only the object at this key.
+    pub fn at(mut self, key: &Key) -> Self {
+        self.read.namespace.clone_from(&key.namespace);
+        self.named(&key.name)
+    }
+
+    /// Only objects that match. Calls add up.
+    pub fn matching(mut self, selector: impl Into<Selector>) -> Self {
+        self.read.selector = self.read.selector.and(selector);
+        self
+    }
+
+    /// Only objects with this label.
+    pub fn labelled(self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.matching(Selector::equals(key, value))
+    }
+
+    /// Only objects with this string, number or boolean at a path. It is indexed in the host. Calls add up.
+    pub fn where_field(mut self, path: impl Into<Path>, value: impl Into<String>) -> Self {
+        self.read.fields.push((path.into(), value.into()));
+        self
+    }
+
+    /// Only objects with an owner of this UID.
+    pub fn owned_by(self, uid: impl Into<String>) -> Self {
+        self.where_field("metadata.ownerReferences.uid", uid)
+    }
+
+    /// Fetches these fields, in place of those that the type has.
+    pub fn project(mut self, paths: impl IntoIterator<Item = impl Into<Path>>) -> Self {
+        self.read.projection = Some(paths.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Of one of the type's fields, such as `metadata.labels`, fetches only these keys. With none, the field is left
+    /// out, so it needs a default.
+    pub fn only_keys(mut self, field: impl Into<Path>, keys: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let field = field.into();
+        let kept = keys.into_iter().map(|key| field.child(key)).collect();
+        self.narrowed.push((field, kept));
+        self
+    }
+
+    /// A change to the result wakes nobody.
+    pub fn untracked(mut self) -> Self {
+        self.read.consistency = Consistency::Untracked;
+        self
+    }
+
+    /// Asks the API server, now. A change to the result wakes nobody.
+    pub fn live(mut self) -> Self {
+        self.read.consistency = Consistency::Live;
+        self
+    }
+
+    /// Answers only if this account exists and may read that. `None` reads as the host.
+    pub fn as_account(mut self, account: impl Into<Option<Account>>) -> Self {
+        self.read.account = account.into();
+        self
+    }
+
+    /// The object that [`named`](Self::named) and [`in_namespace`](Self::in_namespace) pick, if it exists and passes
+    /// the other filters.
+    pub fn get<T: DeserializeOwned>(mut self) -> Result<Option<T>, ReadError> {
+        self.settle_projection(projection_of::<T>);
+        self.backend.get(&self.read)?.map(|json| self.decode(&json)).transpose()
+    }
+
+    /// The objects, ordered by namespace and name.
+    pub fn list<T: DeserializeOwned>(mut self) -> Result<Vec<T>, ReadError> {
+        self.settle_projection(projection_of::<T>);
+        self.decode(&self.backend.list(&self.read)?)
+    }
+
+    fn settle_projection(&mut self, of_type: fn() -> Option<Vec<Path>>) {
+        self.read.projection = self.read.projection.take().or_else(of_type);
+        let Some(paths) = &mut self.read.projection else { return };
+        for (field, _) in &self.narrowed {
+            paths.retain(|path| !path.0.starts_with(&field.0));
+        }
+        paths.extend(self.narrowed.drain(..).flat_map(|(_, kept)| kept));
+    }
+
+    fn decode<T: DeserializeOwned>(&self, json: &[u8]) -> Result<T, ReadError> {
+        serde_json::from_slice(json).map_err(|error| self.mismatch(type_name::<T>(), &error))
+    }
+
+    fn mismatch(&self, wanted: &str, error: &serde_json::Error) -> ReadError {
+        ReadError::Mismatch(match &self.read.source {
+            // Serde's messages quote the value, and this one may end up in an Event.
+            Source::Objects(kind) if kind.kind == "Secret" => format!("a Secret does not fit {wanted}"),
+            Source::Objects(kind) => format!("a {} does not fit {wanted}: {error}", kind.kind),
+            Source::Notes(reconciler) => format!("a note of {reconciler} does not fit {wanted}: {error}"),
+        })
+    }
+}
