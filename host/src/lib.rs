@@ -12,4 +12,5 @@
 
 pub mod cluster;
 pub mod contract;
+pub mod modules;
 pub mod object;
