@@ -5,6 +5,7 @@ pub mod builtin;
 pub mod component;
 mod digest;
 mod fetch;
+pub mod rbac;
 pub mod registry;
 pub mod signature;
 mod source;
