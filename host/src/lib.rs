@@ -14,3 +14,4 @@ pub mod cluster;
 pub mod contract;
 pub mod modules;
 pub mod object;
+pub mod offline;
