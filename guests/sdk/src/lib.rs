@@ -43,6 +43,7 @@
 //! kubewright_sdk::export!(Teams);
 //! ```
 
+mod children;
 mod cluster;
 mod condition;
 pub mod crd;
@@ -50,11 +51,14 @@ mod description;
 mod duration;
 mod metadata;
 mod module;
+mod note;
 mod plan;
 mod projection;
 mod quantity;
 mod reference;
 mod selector;
+#[cfg(not(target_family = "wasm"))]
+pub mod testing;
 mod text_form;
 mod timestamp;
 #[cfg(target_family = "wasm")]
@@ -62,6 +66,7 @@ mod timestamp;
 pub mod wasm;
 
 pub use anyhow::{self, Error, Result};
+pub use children::Children;
 pub use cluster::{Backend, Cluster, Consistency, Query, Read, ReadError, ServedKind, Source};
 pub use condition::{Condition, ConditionStatus, Conditions};
 pub use crd::{Column, Crd, IntOrString};
@@ -69,6 +74,7 @@ pub use description::{AdmissionRule, Description, Permission, Reconciler, Verb};
 pub use duration::{Duration, InvalidDuration};
 pub use metadata::{Identity, Labels, Metadata, OwnerReference};
 pub use module::{AdmissionRequest, FailedWrite, Module, NoSettings, Request, Review, UserInfo, Verdict};
+pub use note::{NoteOf, NotedFailure};
 pub use plan::{Event, Note, Operation, Plan, Priority, Severity, Write, WriteId};
 pub use projection::{Path, projection_of};
 pub use quantity::{InvalidQuantity, Quantity};
@@ -87,9 +93,9 @@ pub mod prelude {
     pub use serde_json::{Value, json};
 
     pub use crate::{
-        Account, AdmissionRule, Cluster, Column, Condition, Conditions, Crd, Description, Duration, Event, Identity,
-        Key, Kind, LabelSelector, Labels, Metadata, Module, NoSettings, ObjectRef, Permission, Plan, Priority,
-        Quantity, ReadError, Reconciler, Request, Result, Review, Selector, Timestamp, Verb, Verdict, Write,
+        Account, AdmissionRule, Children, Cluster, Column, Condition, Conditions, Crd, Description, Duration, Event,
+        Identity, Key, Kind, LabelSelector, Labels, Metadata, Module, NoSettings, ObjectRef, Permission, Plan,
+        Priority, Quantity, ReadError, Reconciler, Request, Result, Review, Selector, Timestamp, Verb, Verdict, Write,
     };
 }
 
