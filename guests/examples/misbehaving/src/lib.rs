@@ -1,0 +1,175 @@
+//! A guest for the tests of the sandbox and of swapping. It is no example to follow.
+//!
+//! Its subjects are the ConfigMaps with the label `misbehaving: <group>`. Left alone, it copies `data.input` to
+//! `data.output` and stamps `data.version`. Its settings add one wrong to each call, and the copy shows whether
+//! anything of that call was written.
+
+use std::hint::black_box;
+
+use kubewright_sdk::prelude::*;
+use kubewright_sdk::{Operation, Path};
+
+const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap");
+const GROUP_LABEL: &str = "misbehaving";
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+struct Settings {
+    group: String,
+    version: u32,
+    fault: Option<Fault>,
+    /// A read to make. If it is refused the call fails.
+    read: Option<Access>,
+    /// Writes to add to the plan.
+    writes: Vec<Access>,
+    /// An object to send an Event about.
+    event: Option<Access>,
+    /// A group and a resource whose updates it asks to judge.
+    admit: Option<(String, String)>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+enum Fault {
+    Trap,
+    Loop,
+    Sleep,
+    Recurse,
+    AllocateMebibytes(usize),
+    Writes(usize),
+    Reads(usize),
+    JsonBytes(usize),
+    JsonDepth(usize),
+    LogLines(usize),
+    ReadFile(String),
+    Connect(String),
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+struct Access {
+    api_version: Option<String>,
+    kind: String,
+    namespace: Option<String>,
+    name: Option<String>,
+    /// A namespace and a name.
+    account: Option<(String, String)>,
+    fields: Option<Vec<String>>,
+    where_field: Option<(String, String)>,
+    /// `apply`, `create`, `delete` or `jsonPatch`; anything else is a merge patch.
+    operation: String,
+    body: Value,
+    subresource: Option<String>,
+    field_manager: Option<String>,
+}
+
+impl Access {
+    fn target(&self) -> ObjectRef {
+        let kind = Kind::dynamic(self.api_version.as_deref().unwrap_or("v1"), &self.kind);
+        kind.at(Key { namespace: self.namespace.clone(), name: self.name.clone().unwrap_or_default() })
+    }
+
+    fn account(&self) -> Option<Account> {
+        self.account.as_ref().map(|(namespace, name)| Account::new(namespace, name))
+    }
+
+    fn read(&self, cluster: &Cluster) -> Result<Vec<Value>> {
+        let mut query = cluster.query(&self.target().kind).as_account(self.account());
+        if let Some(namespace) = &self.namespace {
+            query = query.in_namespace(namespace);
+        }
+        if let Some(name) = &self.name {
+            query = query.named(name);
+        }
+        if let Some(fields) = &self.fields {
+            query = query.project(fields.iter().map(|field| Path::from(field.as_str())));
+        }
+        if let Some((field, value)) = &self.where_field {
+            query = query.where_field(field.as_str(), value);
+        }
+        Ok(query.list()?)
+    }
+
+    fn write(&self) -> Write {
+        let body = self.body.clone();
+        let operation = match self.operation.as_str() {
+            "apply" => Operation::Apply(body),
+            "create" => Operation::Create(body),
+            "delete" => Operation::Delete,
+            "jsonPatch" => Operation::JsonPatch(body),
+            _ => Operation::MergePatch(body),
+        };
+        Write {
+            subresource: self.subresource.clone(),
+            field_manager: self.field_manager.clone(),
+            ..Write::new(self.target(), operation).as_account(self.account())
+        }
+    }
+}
+
+struct Misbehaving;
+
+impl Module for Misbehaving {
+    type Settings = Settings;
+
+    fn describe(settings: &Settings, _: &Cluster) -> Result<Description> {
+        let subjects = Selector::equals(GROUP_LABEL, &settings.group);
+        let description = Description::new("misbehaving", "1.0.0")
+            .permission(Permission::new([""], ["configmaps"], [Verb::Read, Verb::Patch]).matching(&subjects))
+            .reconciler(Reconciler::new("copy", &CONFIG_MAP).matching(subjects));
+        Ok(match &settings.admit {
+            Some((group, resource)) => description.admission_rule(AdmissionRule::new([group], [resource], ["UPDATE"])),
+            None => description,
+        })
+    }
+
+    fn reconcile(request: &Request<Settings>, cluster: &Cluster) -> Result<Plan> {
+        let Request { settings, subject, .. } = request;
+        let mut plan = Plan::new();
+        let query = cluster.query(&CONFIG_MAP).at(subject).labelled(GROUP_LABEL, &settings.group);
+        let Some(object) = query.project(["data.input"]).get::<Value>()? else { return Ok(plan) };
+
+        let mut data = json!({"output": object["data"]["input"], "version": settings.version.to_string()});
+        if let Some(read) = &settings.read {
+            data["read"] = json!(read.read(cluster)?).to_string().into();
+        }
+        plan.write(Write::merge_patch(CONFIG_MAP.at(subject), json!({"data": data})));
+        plan.writes.extend(settings.writes.iter().map(Access::write));
+        if let Some(about) = &settings.event {
+            plan.event(Event::warning("Misbehaved", "Test", "from a test guest").regarding(about.target()));
+        }
+        if let Some(fault) = &settings.fault {
+            commit(fault, subject, cluster, &mut plan)?;
+        }
+        Ok(plan)
+    }
+}
+
+fn commit(fault: &Fault, subject: &Key, cluster: &Cluster, plan: &mut Plan) -> Result<()> {
+    let patch = |value| Write::merge_patch(CONFIG_MAP.at(subject), json!({"data": {"extra": value}}));
+    match fault {
+        Fault::Trap => panic!("told to trap"),
+        Fault::Loop => while black_box(true) {},
+        Fault::Sleep => std::thread::sleep(std::time::Duration::from_secs(3600)),
+        Fault::Recurse => drop(black_box(recurse(0))),
+        Fault::AllocateMebibytes(count) => drop(black_box(vec![0_u8; count << 20])),
+        Fault::Writes(count) => plan.writes.extend((0..*count).map(|index| patch(json!(index.to_string())))),
+        Fault::Reads(count) => {
+            for index in 0..*count {
+                cluster.query(&CONFIG_MAP).at(subject).labelled(format!("key-{index}"), "x").get::<Value>()?;
+            }
+        }
+        Fault::JsonBytes(count) => plan.writes.push(patch("x".repeat(*count).into())),
+        Fault::JsonDepth(depth) => plan.writes.push(patch((0..*depth).fold(json!(0), |inner, _| vec![inner].into()))),
+        Fault::LogLines(count) => (0..*count).for_each(|index| println!("flood {index}")),
+        Fault::ReadFile(path) => drop(std::fs::read(path).context("no file")?),
+        Fault::Connect(address) => drop(std::net::TcpStream::connect(address).context("no socket")?),
+    }
+    Ok(())
+}
+
+fn recurse(depth: u32) -> String {
+    if black_box(true) { recurse(black_box(depth + 1)) + "." } else { String::new() }
+}
+
+kubewright_sdk::export!(Misbehaving, admit);
