@@ -1,4 +1,5 @@
-//! Compiles the builtin modules to components, and lists them for `modules::builtin` to embed.
+//! Compiles the builtin modules to components, and lists them for `modules::builtin` to embed, and lists the files
+//! that `scaffold` embeds.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -19,6 +20,23 @@ fn main() {
     let entries: String =
         components.iter().map(|(name, path)| format!("({name:?}, include_bytes!({path:?})),")).collect();
     fs::write(out.join("builtins.rs"), format!("&[{entries}]")).expect("OUT_DIR is writable");
+    list_scaffold(&root, &out);
+}
+
+fn list_scaffold(root: &Path, out: &Path) {
+    let inputs = ["host/templates", "wit", "guests/sdk/src", "guests/sdk/Cargo.toml", "guests/Cargo.lock"];
+    let mut pending: Vec<PathBuf> = inputs.iter().map(|input| root.join(input)).collect();
+    pending.iter().for_each(|input| println!("cargo::rerun-if-changed={}", input.display()));
+    let mut files = String::new();
+    while let Some(path) = pending.pop() {
+        if !path.is_dir() {
+            let name = path.strip_prefix(root).expect("it was joined to the root");
+            files += &format!("({name:?}, include_str!({path:?})),");
+        } else if !path.ends_with("__pycache__") {
+            pending.extend(entries(&path).into_iter().map(|(_, inner)| inner));
+        }
+    }
+    fs::write(out.join("scaffold.rs"), format!("&[{files}]")).expect("OUT_DIR is writable");
 }
 
 fn entries(folder: &Path) -> Vec<(String, PathBuf)> {

@@ -15,3 +15,4 @@ pub mod contract;
 pub mod modules;
 pub mod object;
 pub mod offline;
+pub mod scaffold;

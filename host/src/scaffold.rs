@@ -1,0 +1,129 @@
+//! New module projects, from the templates, SDK and WIT that are embedded in the binary.
+//!
+//! A template is a valid project named `my-module`, so it can be linted where it lies.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+/// Each file's path in the repository, and its text.
+const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/scaffold.rs"));
+
+/// Names that the Rust template's own dependencies, or Cargo, have taken.
+const RESERVED: [&str; 9] =
+    ["kubewright-sdk", "serde", "std", "core", "test", "build", "deps", "examples", "incremental"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Language {
+    /// With the SDK; needs `rustup target add wasm32-wasip2`
+    Rust,
+    /// With componentize-py; needs Python 3 and make
+    Python,
+    /// With jco; needs Node.js 20 or later
+    Js,
+}
+
+pub struct Project<'a> {
+    pub name: &'a str,
+    pub language: Language,
+}
+
+impl Project<'_> {
+    /// The component that a build leaves, from the project's folder.
+    pub fn component(&self) -> String {
+        match self.language {
+            Language::Rust => format!("target/wasm32-wasip2/release/{}.wasm", self.name.replace('-', "_")),
+            Language::Python | Language::Js => format!("{}.wasm", self.name),
+        }
+    }
+
+    pub fn build_command(&self) -> &'static str {
+        match self.language {
+            Language::Rust => "cargo build --release --target wasm32-wasip2",
+            Language::Python => "make",
+            Language::Js => "npm install && npm run build",
+        }
+    }
+
+    /// Writes the project into a folder that is absent or empty.
+    pub fn create(&self, folder: &Path) -> Result<()> {
+        self.check_name()?;
+        fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        let mut entries = fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
+        ensure!(entries.next().is_none(), "{} is not empty; choose another name", folder.display());
+        for (path, text) in self.files() {
+            let path = folder.join(path);
+            let written = fs::create_dir_all(path.parent().unwrap_or(folder)).and_then(|()| fs::write(&path, text));
+            written.with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(())
+    }
+
+    /// The name serves as a crate's, a module's, a label value and part of an API group.
+    fn check_name(&self) -> Result<()> {
+        let name = self.name;
+        let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+        ensure!(
+            name.len() <= 63
+                && name.starts_with(|c: char| c.is_ascii_lowercase())
+                && name.chars().all(allowed)
+                && !name.ends_with('-'),
+            "{name:?} cannot name a module: use up to 63 lower-case letters, digits and inner dashes, starting with a letter"
+        );
+        ensure!(
+            self.language != Language::Rust || !RESERVED.contains(&name),
+            "{name:?} cannot name a Rust module, because Cargo or a dependency has that name"
+        );
+        Ok(())
+    }
+
+    fn files(&self) -> Vec<(String, String)> {
+        let (template, copies): (_, &[_]) = match self.language {
+            // Cargo drops what it does not need of the lock file, and keeps the versions that the SDK is tested with.
+            Language::Rust => {
+                ("rust", &[("guests/sdk/", "vendor/kubewright-sdk/"), ("guests/Cargo.lock", "Cargo.lock")])
+            }
+            Language::Python => ("python", &[]),
+            Language::Js => ("js", &[]),
+        };
+        let under = |from: String, to: &'static str| {
+            SOURCES.iter().filter_map(move |(path, text)| Some((format!("{to}{}", path.strip_prefix(&from)?), *text)))
+        };
+        let copied = copies.iter().chain(&[("wit/", "wit/")]).flat_map(|(from, to)| under(from.to_string(), to));
+        let filled = ["every", template].into_iter().flat_map(|folder| under(format!("host/templates/{folder}/"), ""));
+        (copied.map(|(path, text)| (path, text.to_owned())))
+            .chain(filled.map(|(path, text)| (path, self.fill(text))))
+            .collect()
+    }
+
+    fn fill(&self, template: &str) -> String {
+        let named = template.replace("my-module", self.name);
+        named.replace("COMPONENT", &self.component()).replace("BUILD_COMMAND", self.build_command())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_that_cannot_be_a_modules_creates_nothing() {
+        let scratch = tempfile::tempdir().unwrap();
+        let folder = scratch.path().join("project");
+        for name in ["", "Upper", "a_b", "a-", "1a", "a\"b", "serde", &"a".repeat(64)] {
+            let error = Project { name, language: Language::Rust }.create(&folder).unwrap_err();
+            assert!(error.to_string().contains("cannot name"), "{name}: {error}");
+        }
+        assert!(!folder.exists());
+    }
+
+    #[test]
+    fn a_folder_with_files_is_left_alone() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("README.md"), "mine").unwrap();
+        let error = Project { name: "a", language: Language::Js }.create(folder.path()).unwrap_err();
+        assert!(error.to_string().contains("is not empty"), "{error}");
+        assert_eq!(fs::read_to_string(folder.path().join("README.md")).unwrap(), "mine");
+    }
+}
