@@ -278,6 +278,13 @@ impl Query<'_> {
         self.decode(&self.backend.list(&self.read)?)
     }
 
+    /// The objects as one JSON array, to be parsed by borrowing. No type gives the fields here, so
+    /// [`project`](Self::project) first.
+    pub fn list_json(mut self) -> Result<Vec<u8>, ReadError> {
+        self.settle_projection(|| None);
+        self.backend.list(&self.read)
+    }
+
     fn settle_projection(&mut self, of_type: fn() -> Option<Vec<Path>>) {
         self.read.projection = self.read.projection.take().or_else(of_type);
         let Some(paths) = &mut self.read.projection else { return };

@@ -179,6 +179,6 @@ fn project(value: &Value, paths: &[&[String]]) -> Value {
             };
             fields.iter().filter_map(kept).collect()
         }
-        _ => value.clone(),
+        _ => Value::Null,
     }
 }
