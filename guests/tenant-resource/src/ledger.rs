@@ -1,0 +1,104 @@
+//! What a resource records on itself before it writes any replica: its finalizer, and one annotation.
+//!
+//! Status cannot serve here. It follows the writes, so a crash can lose it, and Capsule's CRDs drop what they do
+//! not know.
+
+use std::collections::BTreeSet;
+
+use kubewright_sdk::prelude::*;
+
+use crate::api::{GLOBAL_TENANT_RESOURCE, TENANT_RESOURCE};
+use crate::identity::{GroupKind, ObjectId};
+use crate::pass::Pass;
+
+/// Capsule's, up to v0.12 and after. We add the first, and honour both.
+pub const FINALIZERS: [&str; 2] = ["capsule.clastix.io/resources", "controller.projectcapsule.dev/finalize"];
+const LEDGER: &str = "replication.kubewright.dev/ledger";
+/// Asks for a pass, and is removed by it.
+const REQUESTED_AT: &str = "reconcile.projectcapsule.dev/requestedAt";
+/// Past this many, a resource says that it awaits everything.
+const MAX_AWAITED: usize = 1000;
+const EVERYTHING: &str = "*";
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ledger {
+    /// The generation that this was written for.
+    generation: i64,
+    /// Every kind that may have a replica, so that one dropped from the spec is still searched.
+    pub kinds: BTreeSet<GroupKind>,
+    /// Digests of the objects that it wants and another resource holds, which that one then offers to it.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub awaits: BTreeSet<String>,
+}
+
+impl Ledger {
+    pub fn read(annotations: &Labels) -> Self {
+        annotations.get(LEDGER).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    }
+
+    pub fn new(kinds: BTreeSet<GroupKind>, awaits: BTreeSet<String>) -> Self {
+        let awaits = if awaits.len() > MAX_AWAITED { [EVERYTHING.to_owned()].into() } else { awaits };
+        Self { generation: 0, kinds, awaits }
+    }
+
+    pub fn write(self, pass: &Pass) -> Write {
+        let metadata = &pass.resource.metadata;
+        let ledger = json!(Self { generation: metadata.generation, ..self }).to_string();
+        let mut finalizers = metadata.finalizers.clone();
+        if !FINALIZERS.iter().any(|finalizer| metadata.has_finalizer(finalizer)) {
+            finalizers.push(FINALIZERS[0].into());
+        }
+        let patch =
+            json!({"metadata": {"finalizers": finalizers, "annotations": {LEDGER: ledger, REQUESTED_AT: null}}});
+        Write::merge_patch(pass.owner.reference(), patch)
+    }
+}
+
+/// What the other resources that serve the same tenants are waiting for.
+pub struct Awaited(BTreeSet<String>);
+
+#[derive(Deserialize)]
+struct Peer {
+    metadata: PeerMetadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PeerMetadata {
+    name: String,
+    namespace: Option<String>,
+    generation: i64,
+    deletion_timestamp: Option<Timestamp>,
+    annotations: Labels,
+}
+
+impl Awaited {
+    pub fn read(pass: &Pass) -> Result<Self, ReadError> {
+        let mut awaited = BTreeSet::new();
+        for kind in [TENANT_RESOURCE, GLOBAL_TENANT_RESOURCE] {
+            let peers = match pass.cluster.query(&kind).only_keys("metadata.annotations", [LEDGER]).list() {
+                Err(ReadError::NoSuchKind(_)) => Vec::new(),
+                answer => answer?,
+            };
+            for Peer { metadata: peer } in peers {
+                let is_self = peer.name == pass.owner.key.name && peer.namespace == pass.owner.key.namespace;
+                let is_near = peer.namespace.as_ref().is_none_or(|home| pass.tenancy.has_member(home));
+                if is_self || !is_near || peer.deletion_timestamp.is_some() {
+                    continue;
+                }
+                let ledger = Ledger::read(&peer.annotations);
+                // An item that moves between two resources changes both at once, and the taker may run second.
+                if ledger.generation != peer.generation {
+                    awaited.insert(EVERYTHING.to_owned());
+                }
+                awaited.extend(ledger.awaits);
+            }
+        }
+        Ok(Self(awaited))
+    }
+
+    pub fn contains(&self, id: &ObjectId) -> bool {
+        !self.0.is_empty() && (self.0.contains(EVERYTHING) || self.0.contains(&id.digest()))
+    }
+}

@@ -1,0 +1,22 @@
+//! The Sprig functions that templates may call. Clocks and randomness are left out: their output never settles.
+
+use gtmpl_ng::Func;
+
+/// Builds a [`Table`] from `"name" | "alias" => |arguments| body` rows.
+macro_rules! table {
+    ($($($name:literal)|+ => $body:expr,)+) => {
+        &[$($(($name, |values| $crate::template::arguments::call($name, values, $body)),)+)+]
+    };
+}
+
+mod collections;
+mod encodings;
+mod logic;
+mod numbers;
+mod strings;
+
+type Table = &'static [(&'static str, Func)];
+
+pub fn all() -> impl Iterator<Item = &'static (&'static str, Func)> {
+    [collections::TABLE, encodings::TABLE, logic::TABLE, numbers::TABLE, strings::TABLE].into_iter().flatten()
+}
