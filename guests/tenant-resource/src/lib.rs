@@ -22,6 +22,8 @@ mod settings;
 mod stamps;
 mod template;
 mod tenancy;
+#[cfg(test)]
+mod tests;
 
 use kubewright_sdk::prelude::*;
 

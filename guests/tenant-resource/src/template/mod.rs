@@ -38,7 +38,7 @@ impl Template {
         for (name, function) in functions::all() {
             engine.add_func(name, *function);
         }
-        engine.parse(instrument(source)).map_err(|error| match error {
+        engine.parse(assign_in_place_changes(source)).map_err(|error| match error {
             ParseError::WithContext(place, cause) => format!("template line {}: {cause}", place.line),
             other => format!("template: {other}"),
         })?;
@@ -88,15 +88,11 @@ impl Template {
     }
 }
 
-/// Makes up for two things that the engine lacks, and keeps line numbers. It does not count calls of named
-/// templates, which can multiply with no loop, so each spends fuel. Its maps are values, so Sprig's idiom for
-/// changing one in place becomes an assignment.
-fn instrument(source: &str) -> String {
-    static DEFINITION: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"(?s)\{\{-?\s*(?:define|block)\s*["`].*?( -)?\}\}"#).expect("a valid pattern"));
+/// The engine's maps are values, so Sprig's idiom for changing one in place becomes an assignment.
+fn assign_in_place_changes(source: &str) -> String {
     static IN_PLACE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\$_ *:?= *(set|unset|merge|mergeOverwrite) +(\$\w+) ").expect("a valid pattern"));
-    IN_PLACE.replace_all(&DEFINITION.replace_all(source, "${0}{{spendFuel${1}}}"), "${2} = ${1} ${2} ").into_owned()
+    IN_PLACE.replace_all(source, "${2} = ${1} ${2} ").into_owned()
 }
 
 /// Whether a render failed on one of the bounds on work and output.

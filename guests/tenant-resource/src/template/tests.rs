@@ -55,11 +55,6 @@ fn set_changes_a_map_in_place_as_in_sprig() {
 }
 
 #[test]
-fn named_templates_keep_their_trim_markers() {
-    assert_eq!(render("{{ define \"x\" -}}\n a{{ end }}{{ template \"x\" }}").unwrap(), "a");
-}
-
-#[test]
 fn an_unknown_function_is_named() {
     for name in ["env", "randAlpha", "now"] {
         assert_eq!(
@@ -113,7 +108,7 @@ fn work_and_output_are_bounded() {
         (r#"{{ $s := "x" }}{{ range 99 }}{{ $s = print $s $s }}{{ end }}"#, "larger than"),
         (r#"{{ $s := repeat 999999 "x" }}{{ range 999 }}{{ $_ := empty $s }}{{ end }}"#, "more work"),
         (r#"{{ define "r" }}{{ template "r" }}{{ end }}{{ template "r" }}"#, "nesting depth"),
-        (&format!(r#"{doubling}{{{{define "60"}}}}{{{{end}}}}{{{{template "0"}}}}"#), "more work"),
+        (&format!(r#"{doubling}{{{{define "60"}}}}{{{{end}}}}{{{{template "0"}}}}"#), "iterations allowed"),
     ] {
         let error = render(source).unwrap_err();
         assert!(error.contains(cause), "{source}: {error}");
@@ -129,4 +124,11 @@ fn output_is_yaml_or_json_documents_and_empty_ones_are_skipped() {
     );
     assert_eq!(documents("{\"a\": 1}\n{\"b\": 2}"), [json!({"a": 1}), json!({"b": 2})]);
     assert!(documents("{{ if false }}a: 1{{ end }}\n").is_empty());
+}
+
+#[test]
+fn the_manual_lists_every_function() {
+    let manual = include_str!("../../../../docs/tenant-resource-templates.md");
+    let names = functions::all().map(|(name, _)| *name);
+    assert_eq!(names.filter(|name| !manual.contains(&format!("`{name}`"))).collect::<Vec<_>>(), [""; 0]);
 }

@@ -21,7 +21,6 @@ pub const TABLE: Table = table! {
         value if is_absent(value) || a.text(1)?.is_empty() => Err(Failure::OnPurpose(a.text(0)?)),
         value => Ok(value.clone()),
     },
-    "spendFuel" => |_| Ok(""),
 };
 
 /// As Go's `reflect.Kind` names what JSON decodes to.

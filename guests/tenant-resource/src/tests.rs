@@ -1,0 +1,234 @@
+//! Whole passes on a cluster in memory, for what is slow or hard to bring about on a real one.
+
+use kubewright_sdk::Source;
+use kubewright_sdk::testing::FakeCluster;
+
+use crate::api::{GLOBAL_TENANT_RESOURCE, NAMESPACE, TENANT, TENANT_RESOURCE};
+
+use super::*;
+
+const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap");
+const SECRET: Kind = Kind::new("v1", "Secret");
+const HOME: &str = "solar-system";
+
+struct World(FakeCluster);
+
+impl World {
+    fn new() -> Self {
+        let mut fake = FakeCluster::new();
+        fake.add_yaml(include_str!("../samples/tenant.yaml"));
+        fake.serve(&CONFIG_MAP, "configmaps", true, &[]);
+        fake.serve(&SECRET, "secrets", true, &[]);
+        Self(fake)
+    }
+
+    fn add(&mut self, kind: &Kind, key: Key, mut object: Value) {
+        (object["apiVersion"], object["kind"]) = (json!(kind.api_version), json!(kind.kind));
+        gather::overlay(&mut object["metadata"], json!(key));
+        self.0.add(object);
+    }
+
+    /// Sets the one section of a TenantResource, and settles.
+    fn want(&mut self, name: &str, section: Value) {
+        let (key, spec) = (Key::namespaced(HOME, name), json!({"spec": {"resources": [section]}}));
+        match self.0.get(&TENANT_RESOURCE, &key) {
+            Some(_) => self.0.patch(&TENANT_RESOURCE, &key, spec),
+            None => self.add(&TENANT_RESOURCE, key, spec),
+        }
+        self.settle();
+    }
+
+    fn settle(&mut self) {
+        self.0.settle::<TenantResources>().unwrap();
+    }
+
+    fn names(&self, kind: &Kind) -> Vec<String> {
+        self.0.list(kind).iter().map(|object| Key::deserialize(&object["metadata"]).unwrap().to_string()).collect()
+    }
+
+    fn status(&self, name: &str) -> Value {
+        self.0.get(&TENANT_RESOURCE, &Key::namespaced(HOME, name)).unwrap()["status"].take()
+    }
+
+    fn message(&self, name: &str) -> String {
+        self.status(name)["conditions"][0]["message"].as_str().unwrap().to_owned()
+    }
+}
+
+fn item(kind: &str, name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}})
+}
+
+fn secrets_of(namespace: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Secret", "namespace": namespace})
+}
+
+fn in_prod(mut section: Value) -> Value {
+    section["namespaceSelector"] = json!({"matchLabels": {"environment": "prod"}});
+    section
+}
+
+#[test]
+fn the_samples_replicate_to_members_only() {
+    let mut world = World::new();
+    let quota = Kind::new("v1", "ResourceQuota");
+    world.0.serve(&quota, "resourcequotas", true, &[]);
+    world.0.add_yaml(include_str!("../samples/tenant-resource.yaml"));
+    world.0.add_yaml(include_str!("../samples/global-tenant-resource.yaml"));
+    world.settle();
+    assert_eq!(world.names(&SECRET), ["solar-dev/registry", "solar-prod/registry", "solar-system/registry"]);
+    assert_eq!(world.0.list(&CONFIG_MAP)[0]["data"]["url"], "https://solar-prod.solar.example.com");
+    let pods: Vec<_> = world.0.list(&quota).iter().map(|quota| quota["spec"]["hard"]["pods"].clone()).collect();
+    assert_eq!(pods, ["10", "100"]);
+    assert_eq!(world.0.list(&GLOBAL_TENANT_RESOURCE)[0]["status"]["selectedTenants"], json!(["solar"]));
+}
+
+#[test]
+fn a_namespace_that_two_tenants_list_or_that_was_recreated_is_no_member() {
+    let mut world = World::new();
+    world.add(&TENANT, Key::cluster("rival"), json!({"status": {"namespaces": ["solar-dev"]}}));
+    let spaces = json!([{"name": "solar-prod", "uid": "earlier"}, {"name": HOME}]);
+    world.0.patch(&TENANT, &Key::cluster("solar"), json!({"status": {"spaces": spaces}}));
+    world.want("it", json!({"rawItems": [item("ConfigMap", "it")]}));
+    assert_eq!(world.names(&CONFIG_MAP), ["solar-system/it"]);
+    assert!(world.message("it").contains("another Tenant lists it too") && world.message("it").contains("its UID"));
+}
+
+#[test]
+fn a_terminating_namespace_is_skipped_and_its_entries_dropped() {
+    let mut world = World::new();
+    world.want("it", in_prod(json!({"rawItems": [item("ConfigMap", "old")]})));
+    let terminating = json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z", "finalizers": ["wait"]}});
+    world.0.patch(&NAMESPACE, &Key::cluster("solar-prod"), terminating);
+    world.want("it", in_prod(json!({"rawItems": [item("ConfigMap", "new")]})));
+    assert_eq!(world.names(&CONFIG_MAP), ["solar-prod/old"]);
+    assert_eq!(world.status("it")["size"], 0);
+}
+
+#[test]
+fn a_failed_read_spares_its_own_copies_and_nothing_else() {
+    let mut world = World::new();
+    world.add(&SECRET, Key::namespaced(HOME, "source"), json!({}));
+    world.want("it", in_prod(json!({"namespacedItems": [secrets_of(HOME)], "rawItems": [item("Secret", "raw")]})));
+    world.0.fail_reads(|read| {
+        let is_source = read.source == Source::Objects(SECRET) && read.projection.is_none();
+        is_source.then(|| ReadError::Unavailable("the watch is down".into()))
+    });
+    world.want("it", in_prod(json!({"namespacedItems": [secrets_of(HOME)], "rawItems": [item("Secret", "other")]})));
+    assert_eq!(world.names(&SECRET), ["solar-prod/other", "solar-prod/source", "solar-system/source"]);
+    assert!(world.message("it").contains("the watch is down"));
+}
+
+#[test]
+fn two_resources_cannot_keep_a_deleted_secret_alive() {
+    let mut world = World::new();
+    world.add(&SECRET, Key::namespaced(HOME, "it"), json!({}));
+    world.want("there", json!({"namespacedItems": [secrets_of(HOME)]}));
+    world.want("back", json!({"namespacedItems": [secrets_of("solar-dev")]}));
+    assert_eq!(world.names(&SECRET).len(), 3);
+    world.0.delete(&SECRET, &Key::namespaced(HOME, "it"));
+    world.settle();
+    assert!(world.names(&SECRET).is_empty());
+}
+
+#[test]
+fn a_source_is_not_overwritten_even_with_adopt_and_force() {
+    let mut world = World::new();
+    let key = Key::namespaced("solar-prod", "it");
+    world.add(&SECRET, key.clone(), json!({}));
+    let source = world.0.get(&SECRET, &key);
+    let section = json!({"namespacedItems": [secrets_of("solar-prod")], "rawItems": [item("Secret", "it")]});
+    let spec = json!({"settings": {"adopt": true, "force": true}, "resources": [section]});
+    world.add(&TENANT_RESOURCE, Key::namespaced(HOME, "it"), json!({"spec": spec}));
+    world.settle();
+    assert_eq!(world.0.get(&SECRET, &key), source);
+    assert!(world.message("it").contains("it is a source"));
+}
+
+#[test]
+fn the_later_item_wins_but_a_generator_adds_its_fields() {
+    let mut world = World::new();
+    let holding =
+        |key: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "it"}, "data": {key: ""}});
+    let generator = json!({"template": format!("{:#}", holding("generated"))});
+    world.want("it", in_prod(json!({"rawItems": [holding("first"), holding("second")], "generators": [generator]})));
+    assert_eq!(world.0.list(&CONFIG_MAP)[0]["data"], json!({"second": "", "generated": ""}));
+}
+
+#[test]
+fn a_failed_delete_keeps_the_entry_and_the_finalizer() {
+    let mut world = World::new();
+    world.want("it", in_prod(json!({"rawItems": [item("ConfigMap", "it")]})));
+    world.0.fail_writes(|write| (write.target.kind == CONFIG_MAP).then_some((500, "InternalError")));
+    world.0.delete(&TENANT_RESOURCE, &Key::namespaced(HOME, "it"));
+    world.settle();
+    world.settle();
+    assert_eq!(world.status("it")["processedItems"][0]["status"]["status"], "False");
+    world.0.heal();
+    world.settle();
+    assert!(world.names(&TENANT_RESOURCE).is_empty() && world.names(&CONFIG_MAP).is_empty());
+}
+
+#[test]
+fn deletion_finishes_when_the_kind_of_an_item_has_gone() {
+    let mut world = World::new();
+    world.want("it", json!({"rawItems": [item("ConfigMap", "it")]}));
+    world.0.stop_serving(&CONFIG_MAP);
+    world.0.delete(&TENANT_RESOURCE, &Key::namespaced(HOME, "it"));
+    world.settle();
+    assert!(world.names(&TENANT_RESOURCE).is_empty());
+}
+
+#[test]
+fn an_offer_that_is_not_taken_ends_in_deletion() {
+    let mut world = World::new();
+    let section = in_prod(json!({"rawItems": [item("ConfigMap", "it")]}));
+    world.want("first", section.clone());
+    world.want("second", section);
+    world.0.fail_writes(|write| write.force.then_some((403, "Forbidden")));
+    world.want("first", json!({}));
+    assert_eq!(world.status("first")["conditions"][0]["reason"], "Reconciling");
+    for (seconds, left) in [(29, 1), (1, 0)] {
+        world.0.advance(Duration::from_secs(seconds));
+        world.settle();
+        assert_eq!(world.names(&CONFIG_MAP).len(), left);
+    }
+}
+
+#[test]
+fn a_long_status_is_cut_short_and_all_replicas_are_still_pruned() {
+    let mut world = World::new();
+    let items: Vec<_> = (0..450).map(|number| item("ConfigMap", &format!("{number:0>250}"))).collect();
+    world.want("it", json!({"rawItems": items}));
+    let status = world.status("it");
+    assert_eq!(status["size"], 1350);
+    assert!(status["processedItems"].as_array().unwrap().len() < 1350 && status.to_string().len() < 700_000);
+    world.want("it", json!({}));
+    assert!(world.names(&CONFIG_MAP).is_empty());
+}
+
+#[test]
+fn the_resync_period_has_a_floor_and_zero_turns_it_off() {
+    let mut world = World::new();
+    let key = Key::namespaced(HOME, "it");
+    for (period, millis) in [("1.5h", Some(5_400_000)), ("1ns", Some(1000)), ("0", None), ("-1s", None)] {
+        world.add(&TENANT_RESOURCE, key.clone(), json!({"spec": {"resyncPeriod": period, "resources": []}}));
+        let plan = world.0.reconcile::<TenantResources>("tenantresources", &key).unwrap();
+        assert_eq!(plan.requeue.map(|time| (time - world.0.now).as_millis()), millis, "{period}");
+    }
+}
+
+#[test]
+fn a_default_account_stands_in_for_a_named_one() {
+    let mut world = World::new();
+    world.0.settings = json!({"tenantDefaultServiceAccount": "default"});
+    world.want("it", json!({"rawItems": [item("ConfigMap", "it")]}));
+    assert_eq!(world.message("it"), "service account solar-system/default does not exist");
+    assert!(world.names(&CONFIG_MAP).is_empty());
+}
+
+#[test]
+fn a_setting_that_names_no_kind_is_refused() {
+    let settings = serde_json::from_value(json!({"allowedKinds": ["configmaps"]})).unwrap();
+    assert!(description::describe(&settings).unwrap_err().to_string().contains("\"configmaps\" is not a kind"));
+}
