@@ -10,9 +10,12 @@
 //!
 //! [`engine`] joins the steps, [`modules`] feeds the sandbox, and [`cli`] only wires things together.
 
+pub mod backoff;
+pub mod cache;
 pub mod cluster;
 pub mod contract;
 pub mod modules;
 pub mod object;
 pub mod offline;
+pub mod sandbox;
 pub mod scaffold;

@@ -70,6 +70,15 @@ pub enum Change {
     Bookmark(u64),
 }
 
+impl Change {
+    pub fn version(&self) -> u64 {
+        match self {
+            Self::Put(object) | Self::Remove(object) => object.version,
+            Self::Bookmark(version) => *version,
+        }
+    }
+}
+
 /// One write request.
 #[derive(Clone, Debug)]
 pub struct Mutation {

@@ -1,0 +1,248 @@
+//! The objects of one watch. The host's own write results arrive beside the watch's events, in either order, so
+//! the higher version wins and removals leave tombstones.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::index::{Facet, ObjectIndex};
+use crate::cluster::{Change, Listing};
+use crate::object::{Filter, Key, Object};
+
+/// A watch that lags further has lost its version, and lists again.
+const TOMBSTONE_LIFE: Duration = Duration::from_secs(600);
+
+/// One key's objects before and after a change.
+pub struct Transition {
+    pub old: Option<Arc<Object>>,
+    pub new: Option<Arc<Object>>,
+}
+
+#[derive(Default)]
+pub struct Store {
+    objects: BTreeMap<Key, Arc<Object>>,
+    indexes: HashMap<Facet, ObjectIndex>,
+    tombstones: HashMap<Key, Tombstone>,
+    /// The watch has delivered everything up to this version.
+    progress: u64,
+    /// While a list is on its way: the keys written meanwhile, which it may not show.
+    written_during_list: Option<HashSet<Key>>,
+    bytes: usize,
+}
+
+/// Hides the events that the watch has yet to deliver from before a removal.
+struct Tombstone {
+    /// Set for a deletion, whose own version is not known: no version of this UID comes back.
+    uid: Option<String>,
+    version: u64,
+    created: Instant,
+}
+
+impl Store {
+    pub fn get(&self, key: &Key) -> Option<&Arc<Object>> {
+        self.objects.get(key)
+    }
+
+    pub fn objects_and_bytes(&self) -> (usize, usize) {
+        (self.objects.len(), self.bytes)
+    }
+
+    /// The objects that match, in key order.
+    pub fn select(&mut self, filter: &Filter, namespaced: bool) -> Vec<Arc<Object>> {
+        if let Some(key) = filter.only_key(namespaced) {
+            return self.get(&key).filter(|object| filter.matches(object)).cloned().into_iter().collect();
+        }
+        let first = Key::new(filter.namespace.as_deref(), "");
+        let in_range = |object: &&Arc<Object>| filter.namespace.is_none() || object.key.namespace == filter.namespace;
+        let (facet, value) = Facet::of(filter);
+        let objects = &self.objects;
+        if facet == Facet::Any {
+            let candidates = objects.range(first..).map(|(_, object)| object).take_while(in_range);
+            return candidates.filter(|object| filter.matches(object)).cloned().collect();
+        }
+        // The index has settled the field, which is costly to look up again.
+        let settled = usize::from(matches!(facet, Facet::Field(_)));
+        let rest = Filter { fields: filter.fields[settled..].to_vec(), ..filter.clone() };
+        let index = self.indexes.entry(facet).or_insert_with_key(|facet| {
+            let mut index = ObjectIndex::default();
+            objects.values().for_each(|object| index.add(facet, object));
+            index
+        });
+        let keys = index.keys(value).into_iter().flat_map(|keys| keys.range(&first..));
+        keys.filter_map(|key| objects.get(key)).take_while(in_range).filter(|it| rest.matches(it)).cloned().collect()
+    }
+
+    /// Sets a key's object, whatever its version.
+    pub fn replace(&mut self, key: &Key, new: Option<Arc<Object>>) -> Option<Transition> {
+        let old = match &new {
+            Some(object) => self.objects.insert(key.clone(), object.clone()),
+            None => Some(self.objects.remove(key)?),
+        };
+        for (facet, index) in &mut self.indexes {
+            old.iter().for_each(|object| index.remove(facet, object));
+            new.iter().for_each(|object| index.add(facet, object));
+        }
+        self.bytes += new.as_ref().map_or(0, |object| object.size());
+        self.bytes -= old.as_ref().map_or(0, |object| object.size());
+        Some(Transition { old, new })
+    }
+
+    /// Takes in a watch event.
+    pub fn observe(&mut self, change: Change) -> Option<Transition> {
+        self.progress = self.progress.max(change.version());
+        match change {
+            Change::Put(object) => self.put(Arc::new(object)),
+            Change::Remove(object) => {
+                if self.tombstones.get(&object.key).is_some_and(|tombstone| tombstone.version <= object.version) {
+                    self.tombstones.remove(&object.key);
+                }
+                self.remove_up_to(&object)
+            }
+            Change::Bookmark(_) => None,
+        }
+    }
+
+    /// Takes in a write's result. `selected` says whether the watch's selector matches it.
+    pub fn absorb(&mut self, object: &Arc<Object>, selected: bool) -> Option<Transition> {
+        if object.version != 0 && object.version <= self.progress {
+            return None;
+        }
+        if let Some(keys) = &mut self.written_during_list {
+            keys.insert(object.key.clone());
+        }
+        if selected {
+            return self.put(object.clone());
+        }
+        // An object that was never here needs no tombstone, and most writes are of that sort.
+        if self.objects.contains_key(&object.key) || self.written_during_list.is_some() {
+            self.bury(&object.key, None, object.version);
+        }
+        self.remove_up_to(object)
+    }
+
+    /// Takes in the deletion of an object that was last seen as `last`.
+    pub fn absorb_deletion(&mut self, last: &Object) -> Option<Transition> {
+        let held = self.objects.get(&last.key).map(|held| (held.uid == last.uid, held.version));
+        let holds_it = held.is_some_and(|(same, version)| same || version < last.version);
+        if holds_it || self.progress < last.version || self.written_during_list.is_some() {
+            self.bury(&last.key, Some(last.uid.clone()).filter(|uid| !uid.is_empty()), last.version);
+        }
+        if holds_it { self.replace(&last.key, None) } else { None }
+    }
+
+    pub fn begin_list(&mut self) {
+        self.written_during_list = Some(HashSet::new());
+    }
+
+    /// A list is the truth, even at a lower version than was held, except over what was written since it began.
+    pub fn finish_list(&mut self, listing: Listing) -> Vec<Transition> {
+        self.progress = listing.version.parse().unwrap_or(0);
+        let (progress, written) = (self.progress, self.written_during_list.take().unwrap_or_default());
+        let newer = |held: &Object| held.version > progress && written.contains(&held.key);
+        let mut listed: BTreeMap<Key, Option<Object>> = self.objects.keys().map(|key| (key.clone(), None)).collect();
+        listed
+            .extend(listing.objects.into_iter().filter(|it| !self.is_buried(it)).map(|it| (it.key.clone(), Some(it))));
+        listed.retain(|key, object| match (self.objects.get(key), object) {
+            (Some(held), Some(object)) if object.version != 0 && held.is_version_of(object) => false,
+            (held, _) => !held.is_some_and(|held| newer(held)),
+        });
+        listed.into_iter().filter_map(|(key, object)| self.replace(&key, object.map(Arc::new))).collect()
+    }
+
+    /// Drops what is no longer needed.
+    pub fn sweep(&mut self, facet_in_use: impl Fn(&Facet) -> bool) {
+        self.tombstones.retain(|_, tombstone| tombstone.created.elapsed() < TOMBSTONE_LIFE);
+        self.indexes.retain(|facet, _| facet_in_use(facet));
+    }
+
+    fn put(&mut self, object: Arc<Object>) -> Option<Transition> {
+        let outdated = object.version != 0 && self.get(&object.key).is_some_and(|held| held.version >= object.version);
+        if outdated || self.is_buried(&object) { None } else { self.replace(&object.key, Some(object.clone())) }
+    }
+
+    fn remove_up_to(&mut self, object: &Object) -> Option<Transition> {
+        let superseded = self.get(&object.key)?.version > object.version;
+        if superseded { None } else { self.replace(&object.key, None) }
+    }
+
+    fn bury(&mut self, key: &Key, uid: Option<String>, version: u64) {
+        self.tombstones.insert(key.clone(), Tombstone { uid, version, created: Instant::now() });
+    }
+
+    fn is_buried(&self, object: &Object) -> bool {
+        self.tombstones.get(&object.key).is_some_and(|tombstone| {
+            tombstone.uid.as_ref() == Some(&object.uid) || (1..=tombstone.version).contains(&object.version)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::object::Kind;
+
+    fn object(name: &str, uid: &str, version: u64) -> Object {
+        let metadata = json!({"name": name, "uid": uid, "resourceVersion": version.to_string()});
+        Object::from_value(&Kind::new("v1", "Node"), &json!({"metadata": metadata})).unwrap()
+    }
+
+    fn held(store: &mut Store) -> Vec<String> {
+        store.select(&Filter::default(), false).iter().map(|object| format!("{object:?}")).collect()
+    }
+
+    #[test]
+    fn a_late_event_does_not_undo_a_write() {
+        let mut store = Store::default();
+        store.absorb(&Arc::new(object("a", "u", 9)), true);
+        store.observe(Change::Put(object("a", "u", 8)));
+        assert_eq!(held(&mut store), ["a@9"]);
+    }
+
+    #[test]
+    fn a_late_reply_does_not_revive_what_the_watch_saw_deleted() {
+        let mut store = Store::default();
+        store.observe(Change::Put(object("a", "u", 8)));
+        store.observe(Change::Remove(object("a", "u", 9)));
+        store.absorb(&Arc::new(object("a", "u", 8)), true);
+        assert!(held(&mut store).is_empty());
+    }
+
+    #[test]
+    fn a_deleted_object_stays_gone_while_its_successor_appears() {
+        let mut store = Store::default();
+        store.absorb(&Arc::new(object("a", "old", 8)), true);
+        store.absorb_deletion(&object("a", "old", 8));
+        store.observe(Change::Put(object("a", "old", 8)));
+        assert!(held(&mut store).is_empty());
+        store.absorb(&Arc::new(object("a", "new", 10)), true);
+        store.observe(Change::Remove(object("a", "old", 9)));
+        assert_eq!(held(&mut store), ["a@10"]);
+    }
+
+    #[test]
+    fn an_object_written_out_of_the_selector_can_come_back() {
+        let mut store = Store::default();
+        store.observe(Change::Put(object("a", "u", 7)));
+        store.absorb(&Arc::new(object("a", "u", 9)), false);
+        store.observe(Change::Put(object("a", "u", 8)));
+        assert!(held(&mut store).is_empty());
+        store.observe(Change::Put(object("a", "u", 10)));
+        assert_eq!(held(&mut store), ["a@10"]);
+    }
+
+    #[test]
+    fn a_list_replaces_all_but_what_was_written_meanwhile() {
+        let mut store = Store::default();
+        for (name, version) in [("deleted", 3), ("vanished", 4), ("restored", 50)] {
+            store.absorb(&Arc::new(object(name, name, version)), true);
+        }
+        store.begin_list();
+        store.absorb(&Arc::new(object("created", "c", 11)), true);
+        store.absorb_deletion(&object("deleted", "deleted", 3));
+        let objects = vec![object("deleted", "deleted", 3), object("restored", "restored", 5)];
+        store.finish_list(Listing { objects, version: "10".into() });
+        assert_eq!(held(&mut store), ["created@11", "restored@5"]);
+    }
+}

@@ -1,0 +1,137 @@
+//! One distinct read, shared by all who make it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, OnceLock};
+
+use serde_json::Value;
+
+use super::shelf::SourceId;
+use super::store::Transition;
+use super::{Listener, Notice};
+use crate::object::{Account, Filter, Key, Object, Projection};
+
+pub type ViewId = u64;
+
+/// What a read asks of one kind.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Lookup {
+    pub filter: Filter,
+    pub shape: Shape,
+    /// Whose watch answers, if not the host's.
+    pub account: Option<Account>,
+}
+
+/// The part of an object whose change counts.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Shape {
+    Projected(Projection),
+    /// What a write to the main resource (or else to `status`) can own, and who owns it.
+    Drift {
+        status: bool,
+    },
+}
+
+impl Shape {
+    pub fn differs(&self, old: &Object, new: &Object) -> bool {
+        match self {
+            Self::Projected(projection) => old.uid != new.uid || projection.render(old) != projection.render(new),
+            Self::Drift { status } => driftable(old, *status) != driftable(new, *status),
+        }
+    }
+}
+
+fn driftable(object: &Object, status: bool) -> Option<(Value, Vec<Value>)> {
+    let mut value = object.to_value().ok()?;
+    let metadata = value.get_mut("metadata")?.as_object_mut()?;
+    metadata.remove("resourceVersion");
+    let mut owners = metadata.remove("managedFields").and_then(|it| it.as_array().cloned()).unwrap_or_default();
+    owners.retain(|entry| entry["operation"] == "Apply" && (entry["subresource"] == "status") == status);
+    let status_value = value.as_object_mut()?.remove("status").unwrap_or_default();
+    Some((if status { status_value } else { value }, owners))
+}
+
+/// The objects that a read found, in key order.
+#[derive(Debug, Default)]
+pub struct Snapshot {
+    pub objects: Vec<Arc<Object>>,
+    /// Shared between the successive snapshots of a view while its projected result stays the same.
+    rendered: Arc<OnceLock<Arc<str>>>,
+}
+
+impl Snapshot {
+    pub fn new(objects: Vec<Arc<Object>>) -> Self {
+        Self { objects, rendered: Arc::default() }
+    }
+
+    pub fn find(&self, key: &Key) -> Option<&Arc<Object>> {
+        self.objects.binary_search_by(|object| object.key.cmp(key)).ok().map(|index| &self.objects[index])
+    }
+
+    /// A JSON array. The projection must be that of the lookup.
+    pub fn render(&self, projection: &Projection) -> Arc<str> {
+        let render = || {
+            let mut json = String::from("[");
+            for (index, object) in self.objects.iter().enumerate() {
+                json.push_str(if index == 0 { "" } else { "," });
+                projection.render_into(object, &mut json);
+            }
+            (json + "]").into()
+        };
+        self.rendered.get_or_init(render).clone()
+    }
+}
+
+pub struct View {
+    pub lookup: Arc<Lookup>,
+    pub source: Option<SourceId>,
+    /// Its source does not cover it, but holds its one object. That proves presence, and never absence.
+    pub borrowed: bool,
+    /// By subscription. An untracked one has no listener.
+    pub subscribers: BTreeMap<u64, Option<Arc<dyn Listener>>>,
+    rendered: Option<Arc<OnceLock<Arc<str>>>>,
+}
+
+impl View {
+    pub fn new(lookup: Arc<Lookup>) -> Self {
+        Self { lookup, source: None, borrowed: false, subscribers: BTreeMap::new(), rendered: None }
+    }
+
+    /// Keeps the rendering only for a read that is made again, so that one-off reads cost no memory.
+    pub fn snapshot(&mut self, objects: Vec<Arc<Object>>) -> Snapshot {
+        if self.subscribers.len() < 2 || objects.len() < 2 {
+            return Snapshot::new(objects);
+        }
+        Snapshot { objects, rendered: self.rendered.get_or_insert_default().clone() }
+    }
+
+    pub fn notify(&mut self, notice: Notice<'_>) {
+        self.rendered = None;
+        self.subscribers.values().flatten().for_each(|listener| listener.notify(notice));
+    }
+}
+
+/// Judges one transition for many views, comparing each shape once.
+pub struct Effect<'a> {
+    transition: &'a Transition,
+    differs: HashMap<Shape, bool>,
+}
+
+impl<'a> Effect<'a> {
+    pub fn new(transition: &'a Transition) -> Self {
+        Self { transition, differs: HashMap::new() }
+    }
+
+    /// If the lookup's result changed: whether the object is in it now.
+    pub fn on(&mut self, Lookup { filter, shape, .. }: &Lookup) -> Option<bool> {
+        let [old, new] =
+            [&self.transition.old, &self.transition.new].map(|it| it.as_ref().filter(|it| filter.matches(it)));
+        let changed = match (old, new) {
+            (Some(old), Some(new)) => match self.differs.get(shape) {
+                Some(differs) => *differs,
+                None => *self.differs.entry(shape.clone()).or_insert(shape.differs(old, new)),
+            },
+            (old, new) => old.is_some() || new.is_some(),
+        };
+        changed.then_some(new.is_some())
+    }
+}

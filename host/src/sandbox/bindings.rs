@@ -1,0 +1,25 @@
+//! The host's side of `wit/`. Each resource is held as the plain data that it builds.
+
+wasmtime::component::bindgen!({
+    path: "../wit",
+    world: "admitting-controller",
+    imports: {
+        "kubewright:controller/cluster": async | trappable,
+        default: trappable,
+    },
+    exports: { default: async },
+    with: {
+        "kubewright:controller/cluster.query": crate::contract::Query,
+        "kubewright:controller/planning.write": crate::contract::Write,
+        "kubewright:controller/planning.plan": crate::contract::Plan,
+        "kubewright:controller/describing.permission": crate::contract::Grant,
+        "kubewright:controller/describing.reconciler": crate::contract::Reconciler,
+        "kubewright:controller/describing.admission-rule": crate::contract::AdmissionRule,
+        "kubewright:controller/describing.description": crate::contract::Description,
+        "kubewright:controller/requests.request": crate::contract::Request,
+        "kubewright:controller/requests.review": crate::contract::Review,
+    },
+});
+
+pub use self::exports::kubewright::controller::{admitting, reconciling};
+pub use self::kubewright::controller::{cluster, describing, planning, requests, types};
