@@ -12,10 +12,17 @@
 
 pub mod backoff;
 pub mod cache;
+pub mod check;
+pub mod cli;
 pub mod cluster;
 pub mod contract;
+pub mod engine;
+pub mod metrics;
 pub mod modules;
 pub mod object;
 pub mod offline;
+pub mod probes;
 pub mod sandbox;
 pub mod scaffold;
+pub mod schedule;
+pub mod write;

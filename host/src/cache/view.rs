@@ -63,6 +63,11 @@ impl Snapshot {
         Self { objects, rendered: Arc::default() }
     }
 
+    /// From objects in any order, some perhaps twice.
+    pub fn sorted(objects: impl Iterator<Item = Arc<Object>>) -> Self {
+        Self::new(BTreeMap::from_iter(objects.map(|object| (object.key.clone(), object))).into_values().collect())
+    }
+
     pub fn find(&self, key: &Key) -> Option<&Arc<Object>> {
         self.objects.binary_search_by(|object| object.key.cmp(key)).ok().map(|index| &self.objects[index])
     }

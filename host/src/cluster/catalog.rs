@@ -47,15 +47,22 @@ impl Catalog {
     pub fn resolve(&self, kind: &Kind) -> Result<Arc<ServedKind>, ReadError> {
         match self.named(&kind.kind).iter().find(|served| served.kind == *kind) {
             Some(served) => Ok(served.clone()),
-            None if self.unreadable.contains(&kind.api_version) => {
-                Err(ReadError::Unavailable(format!("the API {} does not answer", kind.api_version)))
-            }
+            None if self.unreadable.contains(&kind.api_version) => Err(unreadable(&kind.api_version)),
             None => Err(ReadError::NoSuchKind(format!("the cluster does not serve {kind}; is its CRD installed?"))),
         }
+    }
+
+    /// The error to give if a group may have kinds that cannot be read now.
+    pub fn unreadable_in(&self, group: &str) -> Option<ReadError> {
+        self.unreadable.iter().find(|api_version| api_version.split('/').next() == Some(group)).map(|it| unreadable(it))
     }
 
     /// Whether anything that can be asked about kinds of this name has the same answer in both.
     pub fn agrees_on(&self, other: &Self, kind: &str) -> bool {
         self.named(kind) == other.named(kind) && self.unreadable == other.unreadable
     }
+}
+
+fn unreadable(api_version: &str) -> ReadError {
+    ReadError::Unavailable(format!("the API {api_version} does not answer"))
 }

@@ -1,0 +1,40 @@
+//! The flags for the log, which goes to standard error.
+
+use std::io::IsTerminal;
+
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+use tracing_subscriber::{Layer, fmt};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Logging")]
+pub struct LoggingArgs {
+    /// error, warn, info or debug
+    #[arg(long, global = true, value_name = "LEVEL", default_value = "info", env = "KUBEWRIGHT_LOG_LEVEL")]
+    log_level: LevelFilter,
+
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
+    log_format: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl LoggingArgs {
+    pub fn install(&self) {
+        let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
+        let lines = fmt::layer().with_writer(std::io::stderr).with_target(false);
+        let lines = match self.log_format {
+            Format::Text => lines.with_ansi(colour).boxed(),
+            Format::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
+        };
+        // Libraries' own lines repeat the errors that the host reports, and at lower levels may quote requests.
+        let ours = Targets::new().with_target("kubewright", self.log_level);
+        tracing_subscriber::registry().with(lines.with_filter(ours)).init();
+    }
+}

@@ -1,0 +1,64 @@
+//! The command line. It only wires things together.
+
+mod connection;
+mod logging;
+mod module;
+mod run;
+mod settings;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::offline::text::printable;
+
+/// Kubernetes controllers as WebAssembly modules
+#[derive(Parser)]
+#[command(name = "kubewright", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    #[command(flatten)]
+    logging: logging::LoggingArgs,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    /// A module's life, from template to registry
+    #[command(subcommand)]
+    Module(module::Command),
+}
+
+/// A mistake in the command line that shows only once a module is loaded. It gives exit code 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct WrongUsage(String);
+
+pub fn main() -> ExitCode {
+    match execute(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {}", printable(&format!("{error:#}")));
+            ExitCode::from(if error.is::<WrongUsage>() { 2 } else { 1 })
+        }
+    }
+}
+
+fn execute(Cli { command, logging }: Cli) -> Result<()> {
+    logging.install();
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but aws-lc-rs needs minutes more to build")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(async {
+        match command {
+            Command::Run(args) => args.run().await,
+            Command::Module(command) => command.run().await,
+        }
+    });
+    // A compilation in progress cannot be interrupted, and nothing needs its result.
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,92 @@
+//! A program together with settings that it accepts.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use crate::contract::{Answer, Ask, Description, ReadError, Reads};
+use crate::sandbox::{Limits, Program};
+
+const MAX_RECONCILERS: usize = 32;
+/// For each reconciler.
+const MAX_SELECTORS: usize = 32;
+const MAX_PERMISSIONS: usize = 1024;
+
+#[derive(Clone)]
+pub struct Module {
+    pub program: Program,
+    pub settings: Arc<Value>,
+    pub description: Arc<Description>,
+}
+
+impl Module {
+    /// Has the program describe itself, and checks the description and the settings.
+    pub async fn new(program: Program, settings: Value, host_namespace: Option<&str>, limits: &Limits) -> Result<Self> {
+        let reads = Arc::new(NoCluster { host_namespace: json!(host_namespace).to_string().into() });
+        let outcome = program.describe(&settings, limits, reads).await;
+        outcome.log.lines().for_each(|line| tracing::info!("describe: {}", line.escape_debug()));
+        let description =
+            outcome.result.map_err(|error| anyhow!("{}", error.to_string().replace(char::is_control, " ")))?;
+        validate(&description, &program).context("its description is invalid")?;
+        if let Some(schema) = &description.settings_schema {
+            check_settings(schema, &settings)?;
+        }
+        Ok(Self { program, settings: Arc::new(settings), description: Arc::new(description) })
+    }
+}
+
+fn validate(description: &Description, program: &Program) -> Result<()> {
+    let Description { name, reconcilers, permissions, admission_rules, .. } = description;
+    let is_plain = |name: &str| {
+        (1..=63).contains(&name.len())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+            && name.trim_matches('-') == name
+    };
+    ensure!(is_plain(name) && name.to_lowercase() == *name, "the name {name:?} is not a DNS label");
+    ensure!(reconcilers.len() <= MAX_RECONCILERS, "it has over {MAX_RECONCILERS} reconcilers");
+    ensure!(permissions.len() <= MAX_PERMISSIONS, "it asks for over {MAX_PERMISSIONS} permissions");
+    ensure!(admission_rules.is_empty() || program.exports_admit(), "it has admission rules but does not export admit");
+    let mut names = HashSet::new();
+    for reconciler in reconcilers {
+        let name = &reconciler.name;
+        ensure!(is_plain(name), "the reconciler's name {name:?} is not up to 63 letters, digits and dashes");
+        ensure!(names.insert(name), "two reconcilers are named {name}");
+        ensure!(reconciler.selectors.len() <= MAX_SELECTORS, "{name} has over {MAX_SELECTORS} selectors");
+    }
+    let mut selectors =
+        reconcilers.iter().flat_map(|it| &it.selectors).chain(permissions.iter().map(|it| &it.selector));
+    selectors.try_for_each(|selector| selector.validate().map_err(anyhow::Error::msg))
+}
+
+fn check_settings(schema: &Value, settings: &Value) -> Result<()> {
+    const LOCATION: &str = "urn:kubewright:settings";
+    let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
+    // The default loader would let a guest's `$ref` read the host's files.
+    compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
+    let compiled =
+        compiler.add_resource(LOCATION, schema.clone()).and_then(|()| compiler.compile(LOCATION, &mut schemas));
+    let compiled = compiled.map_err(|error| anyhow!("its settings schema is invalid: {error}"))?;
+    let Err(error) = schemas.validate(settings, compiled) else { return Ok(()) };
+    let mut cause = &error;
+    while let Some(deeper) = cause.causes.first() {
+        cause = deeper;
+    }
+    bail!("the settings do not fit its schema: at {:?}: {}", cause.instance_location.to_string(), cause.kind)
+}
+
+struct NoCluster {
+    host_namespace: Arc<str>,
+}
+
+#[async_trait]
+impl Reads for NoCluster {
+    async fn ask(&self, ask: Ask) -> Answer {
+        match ask {
+            Ask::HostNamespace => Ok(self.host_namespace.clone()),
+            _ => Err(ReadError::Denied("`describe` cannot read the cluster".into())),
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! One run of one subject: call, check, write, report.
+
+mod aftermath;
+mod pacing;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use tokio::sync::OwnedSemaphorePermit;
+use tokio_util::sync::CancellationToken;
+
+use self::pacing::Pacing;
+use super::reader::Reader;
+use super::runner::Context;
+use super::{Clock, Failure, Mode, Report};
+use crate::cache::Subscription;
+use crate::contract::{FailedWrite, Plan, Request};
+use crate::metrics::labels;
+use crate::sandbox::CallError;
+use crate::schedule::{SubjectId, Ticket, Waker};
+use crate::write::{EventMemory, Execution, Futile, Outcome, Step};
+
+/// What the host keeps of a subject from one run to the next.
+#[derive(Default)]
+pub struct Memory {
+    subscriptions: Vec<Subscription>,
+    failed_writes: Vec<FailedWrite>,
+    futile: Futile,
+    events: EventMemory,
+    pacing: Pacing,
+}
+
+/// A call, and the check of its plan.
+struct Planned {
+    request: Request,
+    log: String,
+    /// The plan as the guest returned it, if anyone will look.
+    original: Option<Plan>,
+    /// The plan, whose writes have become the steps.
+    result: Result<(Plan, Vec<Step>), Failure>,
+    bytes: usize,
+}
+
+impl Planned {
+    fn steps(&self) -> &[Step] {
+        self.result.as_ref().map_or(&[], |(_, steps)| steps)
+    }
+}
+
+impl Context {
+    /// `slot` is held for the call, and given up for the writes.
+    pub(super) async fn run(self: Arc<Self>, ticket: Ticket, slot: OwnedSemaphorePermit) {
+        let id = &ticket.subject;
+        let mut memory = self.memories.lock().remove(id).unwrap_or_default();
+        let waker = Arc::new(Waker { queue: self.queue.clone(), subject: id.clone() });
+        let reader = Reader::new(self.clone(), Some(id.reconciler), Some(waker));
+        let started = Instant::now();
+        let planning = async {
+            let planned = self.plan(id, &reader, memory.failed_writes.clone(), self.observer.is_some()).await;
+            let kibibytes = planned.bytes.min(self.limits.plan_bytes) / 1024;
+            (self.plan_budget.acquire_many(kibibytes.try_into().unwrap_or(u32::MAX)).await, planned)
+        };
+        let Some((_budget, planned)) = self.stopping.run_until_cancelled(planning).await else { return };
+        self.count_call(&ticket, &planned, started);
+        let _slot = (self.engine.clock != Clock::Real).then_some(slot);
+
+        self.queue.set_targets(id, planned.steps().iter().map(|step| &step.write.target));
+        let withhold = self.mode == Mode::Shadow || !self.fence.is_open();
+        let never = CancellationToken::new();
+        let superseded = if memory.pacing.may_be_superseded() { &ticket.superseded } else { &never };
+        let outcomes =
+            Execution { writer: &self.writer, withhold, superseded }.run(planned.steps(), &mut memory.futile).await;
+        let mut trail = std::mem::take(&mut *reader.trail.lock());
+        drop(trail.turn.take());
+        self.count_writes(&outcomes);
+
+        // A failed call may not have reached all of its reads, so the earlier ones go on waking it. They are dropped
+        // from time to time, so that a subject that keeps failing does not pile them up.
+        let subscriptions = std::mem::take(&mut *reader.subscriptions.lock());
+        if planned.result.is_ok() || memory.subscriptions.len() > 8 * subscriptions.len() + 64 {
+            memory.subscriptions.clear();
+        }
+        memory.subscriptions.extend(subscriptions);
+
+        let next = self.conclude(&ticket, &planned, &outcomes, &trail, withhold, &mut memory);
+        if let Some(observer) = &self.observer {
+            observer.observe(self.report(ticket.trigger.to_string(), planned, trail, outcomes));
+        }
+        self.memories.lock().insert(id.clone(), memory);
+        let forgotten = self.queue.finish(id, next, || self.memories.lock().remove(id));
+        if forgotten.is_some() {
+            self.forget(id);
+        }
+        self.open_notes_if_ready(id.reconciler);
+    }
+
+    pub(super) async fn dry_run(self: &Arc<Self>, id: &SubjectId) -> Report {
+        let reader = Reader::new(self.clone(), None, None);
+        let planned = self.plan(id, &reader, Vec::new(), true).await;
+        let execution = Execution { writer: &self.writer, withhold: true, superseded: &self.stopping };
+        let outcomes = execution.run(planned.steps(), &mut Futile::default()).await;
+        let trail = std::mem::take(&mut *reader.trail.lock());
+        self.report("dry run".into(), planned, trail, outcomes)
+    }
+
+    async fn plan(
+        &self,
+        id: &SubjectId,
+        reader: &Arc<Reader>,
+        failed_writes: Vec<FailedWrite>,
+        keep_plan: bool,
+    ) -> Planned {
+        let reconciler = self.reconciler(id.reconciler);
+        if reconciler.serial {
+            reader.take_turn().await;
+        }
+        let request = Request {
+            reconciler: reconciler.name.clone(),
+            subject: id.key.clone(),
+            now: self.engine.clock.now(),
+            seed: if self.engine.clock == Clock::Real { fastrand::u64(..) } else { 0 },
+            settings: self.module.settings.clone(),
+            failed_writes,
+        };
+        let outcome = self.module.program.reconcile(&request, &self.limits, reader.clone()).await;
+        outcome.log.lines().filter(|line| !line.is_empty()).for_each(|line| tracing::info!("{}", line.escape_debug()));
+        let original = outcome.result.as_ref().ok().filter(|_| keep_plan).cloned();
+        let awaits_notes = reader.trail.lock().awaits_notes;
+        let result = match outcome.result {
+            Ok(mut plan) => {
+                let (writes, subject) = (std::mem::take(&mut plan.writes), self.subject(id).object);
+                let steps = reader.prepare(writes, &plan.events, subject.as_ref()).await;
+                steps.map(|steps| (plan, steps)).map_err(|denial| Failure::Refused(denial.0))
+            }
+            Err(CallError::Failed(message)) if awaits_notes => Err(Failure::Waiting(message)),
+            Err(error) => Err(Failure::Call(error)),
+        };
+        Planned { request, log: outcome.log, original, result, bytes: outcome.bytes }
+    }
+
+    fn report(&self, trigger: String, planned: Planned, trail: super::reader::Trail, outcomes: Vec<Outcome>) -> Report {
+        Report {
+            module: self.name.clone(),
+            trigger,
+            request: planned.request,
+            reads: trail.transcript,
+            log: planned.log,
+            plan: planned.original,
+            failure: planned.result.err(),
+            denials: trail.denials,
+            outcomes,
+        }
+    }
+
+    fn count_call(&self, ticket: &Ticket, planned: &Planned, started: Instant) {
+        let metrics = &self.engine.metrics;
+        let outcome = planned.result.as_ref().map_or_else(|failure| failure.names().0, |_| "ok");
+        let names = [("module", &*self.name), ("reconciler", &planned.request.reconciler), ("outcome", outcome)];
+        metrics.calls.get_or_create(&labels(&names)).inc();
+        metrics.call_seconds.get_or_create(&labels(&names[..2])).observe(started.elapsed().as_secs_f64());
+        metrics.queue_wait_seconds.get_or_create(&labels(&names[..1])).observe(ticket.waited.as_secs_f64());
+        tracing::debug!(trigger = %ticket.trigger, outcome, took = ?started.elapsed(), "called");
+    }
+
+    fn count_writes(&self, outcomes: &[Outcome]) {
+        for alike in outcomes.chunk_by(|left, right| left.name() == right.name()) {
+            let names = labels(&[("module", &self.name), ("outcome", alike[0].name())]);
+            self.engine.metrics.writes.get_or_create(&names).inc_by(alike.len() as u64);
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! Answers one call's questions, and remembers what it asked and saw.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::sync::OwnedMutexGuard;
+
+use super::runner::Context;
+use super::sightings::Sightings;
+use crate::cache::{Listener, Lookup, Reading, Shape, Shelf, Snapshot, Subscription};
+use crate::check::PermittedRead;
+use crate::cluster::Scope;
+use crate::contract::{Answer, Ask, Collection, Consistency, Query, ReadError, Reads};
+use crate::object::{Account, Filter, Kind, Projection};
+
+/// How many of a call's denials are kept for its report.
+const MAX_DENIALS: usize = 8;
+
+pub struct Reader {
+    pub context: Arc<Context>,
+    /// Whose turn `take-turn` takes. A call that writes nothing takes none.
+    reconciler: Option<usize>,
+    listener: Option<Arc<dyn Listener>>,
+    pub subscriptions: Mutex<Vec<Subscription>>,
+    pub trail: Mutex<Trail>,
+}
+
+/// What a call's reads left behind.
+#[derive(Default)]
+pub struct Trail {
+    pub sightings: Sightings,
+    pub turn: Option<OwnedMutexGuard<()>>,
+    /// Reads outside the module's permissions.
+    pub denials: Vec<String>,
+    /// A read failed, and no subscription will tell when it would work.
+    pub needs_retry: bool,
+    pub awaits_notes: bool,
+    /// Kept only for an observer.
+    pub transcript: Vec<(Ask, Answer)>,
+}
+
+impl Reader {
+    pub fn new(context: Arc<Context>, reconciler: Option<usize>, listener: Option<Arc<dyn Listener>>) -> Arc<Self> {
+        Arc::new(Self { context, reconciler, listener, subscriptions: Mutex::default(), trail: Mutex::default() })
+    }
+
+    pub fn reading(&self, tracked: bool) -> Reading<'_> {
+        let listener = self.listener.as_ref().filter(|_| tracked);
+        Reading { listener, watch_budget: &self.context.watch_budget, subscriptions: &self.subscriptions }
+    }
+
+    pub async fn take_turn(&self) {
+        let Some(reconciler) = self.reconciler.filter(|_| self.trail.lock().turn.is_none()) else { return };
+        let turn = self.context.turns[reconciler].clone().lock_owned().await;
+        self.trail.lock().turn = Some(turn);
+    }
+
+    /// Reads from the host's watches, or, where the host's own rights fall short, from the account's.
+    pub async fn cached(
+        &self,
+        shelf: &Arc<Shelf>,
+        filter: Filter,
+        shape: Shape,
+        account: Option<&Account>,
+        reading: Reading<'_>,
+    ) -> Result<Snapshot, ReadError> {
+        let mut lookup = Lookup { filter, shape, account: None };
+        match shelf.read(&lookup, reading).await {
+            Err(ReadError::Denied(_)) if account.is_some() => {
+                lookup.account = account.cloned();
+                shelf.read(&lookup, reading).await
+            }
+            result => result,
+        }
+    }
+
+    /// The shelf and the part of the query that may be read. The query's account, or the module's, must exist.
+    pub async fn permit(
+        &self,
+        kind: &Kind,
+        query: &mut Query,
+        reading: Reading<'_>,
+    ) -> Result<(Arc<Shelf>, PermittedRead), ReadError> {
+        let Context { engine, authority, .. } = &*self.context;
+        let shelf = engine.cache.shelf(kind, reading)?;
+        query.filter.namespace.take_if(|_| !shelf.kind().namespaced);
+        query.filter.validate().map_err(ReadError::Invalid)?;
+        let permitted = authority.read(shelf.kind(), query).map_err(|denial| {
+            let denials = &mut self.trail.lock().denials;
+            denials.extend((denials.len() < MAX_DENIALS && !denials.contains(&denial.0)).then(|| denial.0.clone()));
+            ReadError::Denied(denial.0)
+        })?;
+        query.account = query.account.take().or_else(|| authority.account.clone());
+        if let Some(account) = &query.account {
+            engine.require_account(account, reading).await?;
+            for filter in &permitted.filters {
+                engine.require_access(account, shelf.kind(), filter).await.inspect_err(|_| self.retry_later())?;
+            }
+        }
+        Ok((shelf, permitted))
+    }
+
+    fn retry_later(&self) {
+        self.trail.lock().needs_retry = true;
+    }
+
+    async fn query(&self, mut query: Query, single: bool) -> Answer {
+        let reading = self.reading(query.consistency == Consistency::Tracked);
+        let (snapshot, projection) = match query.from.clone() {
+            Collection::Notes(reconciler) => {
+                let lookup =
+                    Lookup { filter: query.filter, shape: Shape::Projected(query.projection.clone()), account: None };
+                let notes = self.context.notes.of(&reconciler)?.read(&lookup, reading).await;
+                (Arc::new(notes.inspect_err(|_| self.trail.lock().awaits_notes = true)?), query.projection)
+            }
+            Collection::Objects(kind) => self.objects(&kind, &mut query, single, reading).await?,
+        };
+        Ok(match (single, snapshot.objects.first()) {
+            (false, _) => snapshot.render(&projection),
+            (true, Some(object)) => projection.render(object).into(),
+            (true, None) => "null".into(),
+        })
+    }
+
+    async fn objects(
+        &self,
+        kind: &Kind,
+        query: &mut Query,
+        single: bool,
+        reading: Reading<'_>,
+    ) -> Result<(Arc<Snapshot>, Projection), ReadError> {
+        let namespaced = self.context.engine.cache.shelf(kind, reading)?.kind().namespaced;
+        if single && query.filter.only_key(namespaced).is_none() {
+            let needs = if namespaced { "a namespace and a name" } else { "a name" };
+            return Err(ReadError::Invalid(format!("getting a {} needs {needs}", kind.kind)));
+        }
+        let (shelf, PermittedRead { filters, projection }) = self.permit(kind, query, reading).await?;
+        let mut parts = Vec::new();
+        for filter in filters {
+            let account = query.account.as_ref();
+            let snapshot = Arc::new(match query.consistency {
+                Consistency::Live => self.live(&shelf, &filter, account).await?,
+                _ => {
+                    self.cached(&shelf, filter.clone(), Shape::Projected(projection.clone()), account, reading).await?
+                }
+            });
+            self.trail.lock().sightings.record(kind, &filter, snapshot.clone())?;
+            parts.push(snapshot);
+        }
+        let snapshot = match &parts[..] {
+            [only] => only.clone(),
+            parts => Arc::new(Snapshot::sorted(parts.iter().flat_map(|part| part.objects.iter().cloned()))),
+        };
+        Ok((snapshot, projection))
+    }
+
+    async fn live(&self, shelf: &Shelf, filter: &Filter, account: Option<&Account>) -> Result<Snapshot, ReadError> {
+        let (cluster, kind) = (&self.context.engine.cluster, shelf.kind());
+        let objects = match filter.only_key(kind.namespaced) {
+            Some(key) => Vec::from_iter(cluster.get(kind, &key, account).await?),
+            None => cluster.list(&Scope::new(kind.clone(), filter, account.cloned())).await?.objects,
+        };
+        Ok(Snapshot::sorted(objects.into_iter().filter(|object| filter.matches(object)).map(Arc::new)))
+    }
+
+    async fn answer(&self, ask: Ask) -> Answer {
+        let Context { engine, name, .. } = &*self.context;
+        let untracked = matches!(&ask, Ask::Get(query) | Ask::List(query) if query.consistency != Consistency::Tracked);
+        let answer = match ask {
+            Ask::Get(query) => self.query(query, true).await,
+            Ask::List(query) => self.query(query, false).await,
+            Ask::Discover { group, kind } => {
+                let catalog = engine.cache.discover(&kind, self.reading(true))?;
+                let served = catalog
+                    .named(&kind)
+                    .iter()
+                    .filter(|it| group.as_ref().is_none_or(|group| group == it.kind.group()));
+                let served: Vec<_> = served.collect();
+                match group.filter(|_| served.is_empty()).and_then(|group| catalog.unreadable_in(&group)) {
+                    Some(error) => Err(error),
+                    None => json(&served),
+                }
+            }
+            Ask::HostNamespace => json(&engine.facts.namespace),
+            Ask::HostWorkload => json(&engine.facts.workload),
+            Ask::WebhookRegistered => {
+                self.subscriptions
+                    .lock()
+                    .extend(self.listener.as_ref().map(|it| engine.webhook_changed.subscribe(name, it)));
+                json(&engine.webhooks.lock().contains(name))
+            }
+            Ask::TakeTurn => json(&self.take_turn().await),
+        };
+        // A denial may come from the limit on watches, whose end nothing announces.
+        let unannounced =
+            matches!(answer, Err(ReadError::Denied(_))) && self.context.watch_budget.available_permits() == 0;
+        if unannounced || (untracked && answer.is_err()) {
+            self.retry_later();
+        }
+        answer
+    }
+}
+
+fn json(value: &impl Serialize) -> Answer {
+    serde_json::to_string(value).map(Into::into).map_err(|error| ReadError::Unavailable(error.to_string()))
+}
+
+#[async_trait]
+impl Reads for Reader {
+    async fn ask(&self, ask: Ask) -> Answer {
+        let asked = self.context.observer.is_some().then(|| ask.clone());
+        let answer = self.answer(ask).await;
+        self.trail.lock().transcript.extend(asked.map(|ask| (ask, answer.clone())));
+        answer
+    }
+}

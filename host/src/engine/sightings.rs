@@ -1,0 +1,46 @@
+//! What one call has seen, from which its writes get their preconditions.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::cache::Snapshot;
+use crate::contract::ReadError;
+use crate::object::{Filter, Kind, Object, ObjectRef};
+
+/// Objects that one call may be shown, counting each time. It bounds the host's time and memory for a call.
+const MAX_OBJECTS: usize = 5_000_000;
+
+/// A kind, and the namespace and name that a read was limited to.
+type Place = (Kind, Option<String>, Option<String>);
+
+#[derive(Default)]
+pub struct Sightings {
+    /// With each snapshot, whether a miss in it proves absence.
+    reads: HashMap<Place, Vec<(Arc<Snapshot>, bool)>>,
+    objects: usize,
+}
+
+impl Sightings {
+    pub fn record(&mut self, kind: &Kind, filter: &Filter, snapshot: Arc<Snapshot>) -> Result<(), ReadError> {
+        self.objects += snapshot.objects.len();
+        if self.objects > MAX_OBJECTS {
+            return Err(ReadError::Denied(format!("the call has passed its limit of {MAX_OBJECTS} objects read")));
+        }
+        let complete = filter.selector.is_empty() && filter.fields.is_empty();
+        let place = (kind.clone(), filter.namespace.clone(), filter.name.clone());
+        self.reads.entry(place).or_default().push((snapshot, complete));
+        Ok(())
+    }
+
+    /// The object, or its proven absence. If reads disagree the oldest counts, and the write then conflicts.
+    pub fn of(&self, ObjectRef { kind, key }: &ObjectRef) -> Option<Option<Arc<Object>>> {
+        let (namespaces, names) = ([key.namespace.clone(), None], [Some(key.name.clone()), None]);
+        let places = namespaces
+            .iter()
+            .flat_map(|namespace| names.iter().map(|name| (kind.clone(), namespace.clone(), name.clone())));
+        let reads = places.filter_map(|place| self.reads.get(&place)).flatten();
+        let sightings =
+            reads.filter_map(|(snapshot, complete)| Some(snapshot.find(key)).filter(|it| it.is_some() || *complete));
+        sightings.min_by_key(|object| object.map(|object| object.version)).map(Option::<&_>::cloned)
+    }
+}

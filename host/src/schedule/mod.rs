@@ -1,0 +1,11 @@
+//! Decides which subject runs when.
+
+mod activity;
+mod flapping;
+mod queue;
+mod wake;
+
+pub use activity::{Activity, Busy};
+pub use flapping::{Flapping, Flip};
+pub use queue::{Next, Queue, SubjectId, Ticket};
+pub use wake::{Members, Trigger, Waker};

@@ -1,0 +1,156 @@
+//! Runs a plan's writes: concurrently, but each after those that it waits for.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use tokio_util::sync::CancellationToken;
+
+use super::elide::needed;
+use super::{Outcome, Step, Target, Writer};
+use crate::cluster::{ApiError, Mutation, Precondition};
+use crate::contract::{Operation, Priority, Write};
+use crate::object::Object;
+
+/// Writes that still look needed against their own result, because the server respells or ignores part of them.
+/// They are not sent again until the object changes.
+#[derive(Default)]
+pub struct Futile(HashSet<u64>);
+
+/// How to run one plan.
+pub struct Execution<'a> {
+    pub writer: &'a Writer,
+    /// Report what is needed, and send nothing.
+    pub withhold: bool,
+    /// Drops the background writes that have not started.
+    pub superseded: &'a CancellationToken,
+}
+
+struct Done {
+    outcome: Outcome,
+    /// The target as the next write to it must find it; `None` if that is not known.
+    object: Option<Option<Arc<Object>>>,
+    futile: Option<u64>,
+}
+
+impl Execution<'_> {
+    pub async fn run(&self, steps: &[Step], futile: &mut Futile) -> Vec<Outcome> {
+        let mut last_write_to = HashMap::new();
+        let previous: Vec<_> =
+            steps.iter().enumerate().map(|(id, step)| last_write_to.insert(&step.write.target, id)).collect();
+        let mut followers = vec![Vec::new(); steps.len()];
+        let mut blockers = vec![0_usize; steps.len()];
+        for (id, step) in steps.iter().enumerate() {
+            for earlier in step.write.dependencies.iter().map(|it| it.write).chain(previous[id]) {
+                followers[earlier].push(id);
+                blockers[id] += 1;
+            }
+        }
+
+        let rank = |id: usize| (steps[id].write.priority, Reverse(id));
+        let mut ready: BinaryHeap<_> = (0..steps.len()).filter(|&id| blockers[id] == 0).map(rank).collect();
+        let mut done: Vec<Option<Done>> = steps.iter().map(|_| None).collect();
+        let (known_futile, mut running) = (&std::mem::take(futile), FuturesUnordered::new());
+        loop {
+            // Queuing no more than the gate admits makes the plans of different subjects take turns.
+            while running.len() < self.writer.concurrency
+                && let Some((_, Reverse(id))) = ready.pop()
+            {
+                let succeeded = |earlier: usize| done[earlier].as_ref().is_some_and(|it| it.outcome.is_success());
+                let may_run = steps[id].write.dependencies.iter().all(|it| !it.needs_success || succeeded(it.write));
+                let earlier = previous[id].and_then(|earlier| done[earlier].as_ref());
+                let earlier = earlier.map(|it| (it.outcome.clone(), it.object.clone()));
+                running.push(async move { (id, self.step(&steps[id], may_run, earlier, known_futile).await) });
+            }
+            let Some((id, result)) = running.next().await else { break };
+            futile.0.extend(result.futile);
+            done[id] = Some(result);
+            for &follower in &followers[id] {
+                blockers[follower] -= 1;
+                ready.extend((blockers[follower] == 0).then(|| rank(follower)));
+            }
+            // A long run of unneeded writes never waits for anything.
+            tokio::task::coop::consume_budget().await;
+        }
+        done.into_iter().map(|done| done.map_or(Outcome::Skipped, |done| done.outcome)).collect()
+    }
+
+    async fn step(
+        &self,
+        Step { write, target }: &Step,
+        may_run: bool,
+        earlier: Option<(Outcome, Option<Option<Arc<Object>>>)>,
+        known_futile: &Futile,
+    ) -> Done {
+        let seen = target.as_ref().ok().map(|target| target.seen.clone());
+        let (earlier, object) = earlier.map_or((None, seen), |(outcome, object)| (Some(outcome), object));
+        let ended = |outcome| Done { outcome, object: object.clone(), futile: None };
+        let (Target { shelf, .. }, before) = match (target, &object) {
+            (Err(error), _) if may_run => return ended(Outcome::Failed(error.clone())),
+            (Ok(target), Some(before)) if may_run => (target, before.clone()),
+            _ => return ended(Outcome::Skipped),
+        };
+
+        let creates =
+            write.subresource.is_none() && matches!(write.operation, Operation::Apply(_) | Operation::Create(_));
+        let Some(operation) = needed(write, before.as_deref()) else { return ended(Outcome::Unneeded) };
+        if write.required_uid.as_ref().is_some_and(|uid| before.as_ref().is_none_or(|it| it.uid != *uid)) {
+            return ended(Outcome::Failed(ApiError::new(409, "Conflict", format!("{} has another UID", write.target))));
+        }
+        if before.is_none() && !creates {
+            return ended(match earlier {
+                Some(Outcome::Made { .. }) => Outcome::Unneeded,
+                Some(withheld @ Outcome::Withheld { .. }) => withheld,
+                Some(Outcome::Failed(_) | Outcome::Skipped) => Outcome::Skipped,
+                _ => Outcome::Failed(ApiError::new(404, "NotFound", format!("{} does not exist", write.target))),
+            });
+        }
+        let repeat = before.as_deref().map(|before| fingerprint(write, before));
+        if repeat.is_some_and(|repeat| known_futile.0.contains(&repeat)) {
+            return Done { futile: repeat, ..ended(Outcome::Unneeded) };
+        }
+        if self.withhold {
+            return ended(Outcome::Withheld { before });
+        }
+
+        let mutation = Mutation {
+            kind: shelf.kind().clone(),
+            key: write.target.key.clone(),
+            subresource: write.subresource.clone(),
+            operation,
+            precondition: Precondition::as_seen(before.as_deref()),
+            field_manager: write.field_manager.clone().unwrap_or_default(),
+            force: write.force,
+            account: write.account.clone(),
+        };
+        let abandoned = if write.priority == Priority::Background { self.superseded } else { &self.writer.stopping };
+        let Some(result) = self.writer.request(&mutation, write.priority, abandoned).await else {
+            return ended(Outcome::Skipped);
+        };
+        let outcome = self.writer.conclude(shelf, &mutation, before, result).await;
+        match &outcome {
+            Outcome::Made { before, after } => {
+                // A JSON patch that appends is needed again every time, and is not futile.
+                let repeatable = !matches!(write.operation, Operation::JsonPatch(_))
+                    || before.as_ref().zip(after.as_ref()).is_some_and(|(before, after)| before.is_version_of(after));
+                let still_needed = after.as_deref().filter(|after| repeatable && needed(write, Some(after)).is_some());
+                Done {
+                    object: Some(after.clone()),
+                    futile: still_needed.map(|after| fingerprint(write, after)),
+                    outcome,
+                }
+            }
+            Outcome::Stale => Done { outcome, object: None, futile: None },
+            _ => ended(outcome),
+        }
+    }
+}
+
+fn fingerprint(write: &Write, object: &Object) -> u64 {
+    let operation = serde_json::to_string(&write.operation).unwrap_or_default();
+    let identity = (&object.uid, object.version, &write.subresource, &write.field_manager, operation);
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(identity)
+}

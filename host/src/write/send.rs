@@ -1,0 +1,150 @@
+//! Sends one write, and takes its result into the cache.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use super::gate::Gate;
+use super::{Fence, Outcome};
+use crate::cache::Shelf;
+use crate::cluster::{ApiError, Cluster, Mutation};
+use crate::contract::{Operation, Priority};
+use crate::object::Object;
+use crate::sandbox::Limits;
+
+/// How often a request is tried while the server answers 429.
+const THROTTLED_ATTEMPTS: usize = 4;
+
+/// One module's way to the cluster.
+pub struct Writer {
+    pub(super) cluster: Arc<dyn Cluster>,
+    pub(super) concurrency: usize,
+    gate: Arc<Gate>,
+    /// Shared by all modules, first come, first served.
+    connections: Arc<Semaphore>,
+    fence: Fence,
+    pub(super) stopping: CancellationToken,
+}
+
+impl Writer {
+    pub fn new(
+        cluster: Arc<dyn Cluster>,
+        connections: Arc<Semaphore>,
+        limits: &Limits,
+        fence: Fence,
+        stopping: CancellationToken,
+    ) -> Self {
+        let gate = Gate::new(limits.concurrent_writes, limits.writes_per_second);
+        Self { cluster, concurrency: limits.concurrent_writes, gate, connections, fence, stopping }
+    }
+
+    /// `None` if it was never sent: it was abandoned while it waited, or the fence is closed.
+    pub(super) async fn request(
+        &self,
+        mutation: &Mutation,
+        priority: Priority,
+        abandoned: &CancellationToken,
+    ) -> Option<Result<Option<Object>, ApiError>> {
+        let mut attempts = 0;
+        loop {
+            let turn = async { Some((self.gate.enter(priority).await?, self.connections.acquire().await.ok()?)) };
+            let _permits = self.stopping.run_until_cancelled(abandoned.run_until_cancelled(turn)).await???;
+            let _in_flight = self.fence.pass().await?;
+            let result = self.cluster.write(mutation).await;
+            attempts += 1;
+            match &result {
+                Err(ApiError { code, retry_after: Some(pause), .. }) => {
+                    self.gate.pause(*pause);
+                    if *code != 429 || attempts == THROTTLED_ATTEMPTS {
+                        return Some(result);
+                    }
+                }
+                _ => return Some(result),
+            }
+        }
+    }
+
+    pub(super) async fn conclude(
+        &self,
+        shelf: &Shelf,
+        mutation: &Mutation,
+        before: Option<Arc<Object>>,
+        result: Result<Option<Object>, ApiError>,
+    ) -> Outcome {
+        let error = match result {
+            Ok(after) => {
+                let after = after.map(Arc::new);
+                shelf.absorb(before.as_deref(), after.as_ref());
+                return Outcome::Made { before, after };
+            }
+            Err(error) if matches!(error.code, 404 | 409) && !error.field_conflict => error,
+            Err(error) => return Outcome::Failed(without_secrets(error, mutation)),
+        };
+        // Reading the target tells a broken precondition from another refusal, and lets the next plan start from
+        // the present without waiting for the watch.
+        match self.cluster.get(&mutation.kind, &mutation.key, mutation.account.as_ref()).await {
+            Ok(now) => {
+                let unchanged = match (&before, &now) {
+                    (Some(before), Some(now)) => before.is_version_of(now),
+                    (before, now) => before.is_none() && now.is_none(),
+                };
+                let deleted_anyway = now.is_none() && mutation.operation == Operation::Delete;
+                shelf.absorb(before.as_deref(), now.map(Arc::new).as_ref());
+                match (unchanged, deleted_anyway) {
+                    (true, _) => Outcome::Failed(error),
+                    (false, true) => Outcome::Made { before, after: None },
+                    (false, false) => Outcome::Stale,
+                }
+            }
+            Err(_) if error.code == 409 => Outcome::Stale,
+            Err(_) => Outcome::Failed(error),
+        }
+    }
+}
+
+/// The server's refusal of a Secret may quote what was sent, and refusals reach logs, Events and statuses.
+fn without_secrets(mut error: ApiError, mutation: &Mutation) -> ApiError {
+    if !mutation.kind.kind.is_core("Secret") {
+        return error;
+    }
+    if let Some(quoted_object) = error.message.find('{') {
+        error.message.replace_range(quoted_object.., "[hidden]");
+    }
+    if let Operation::Apply(body) | Operation::Create(body) | Operation::MergePatch(body) = &mutation.operation {
+        let values =
+            ["data", "stringData"].into_iter().filter_map(|field| body[field].as_object()).flat_map(|it| it.values());
+        for sent in values.filter_map(|value| value.as_str()) {
+            let decoded = String::from_utf8(BASE64_STANDARD.decode(sent).unwrap_or_default()).unwrap_or_default();
+            // Hiding every occurrence of a very short value would garble the message, and hide nothing.
+            for secret in [sent, &decoded].into_iter().filter(|secret| secret.len() >= 4) {
+                error.message = error.message.replace(secret, "[hidden]");
+            }
+        }
+    }
+    error
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::object::{Key, Kind, ServedKind};
+
+    #[test]
+    fn a_refusal_does_not_repeat_a_secret() {
+        let kind = ServedKind {
+            kind: Kind::new("v1", "Secret"),
+            plural: String::new(),
+            namespaced: true,
+            subresources: vec![],
+        };
+        let apply = Operation::Apply(json!({"data": {"password": BASE64_STANDARD.encode("hunter2")}}));
+        let refusal = ApiError::new(422, "Invalid", r#"data[password]: bad "hunter2", aHVudGVyMg== in {"x":123456}"#);
+        let shown = without_secrets(refusal, &Mutation::new(Arc::new(kind), Key::new(None, "s"), apply));
+        assert_eq!(shown.message, r#"data[password]: bad "[hidden]", [hidden] in [hidden]"#);
+    }
+}
