@@ -145,7 +145,7 @@ impl Cluster {
             consistency: Consistency::Tracked,
             account: None,
         };
-        Query { backend: &*self.backend, read, narrowed: Vec::new() }
+        Query { backend: &*self.backend, read, narrowed: Vec::new(), optional: false }
     }
 
     /// Every served kind of that name, in `group` (`""` is the core group) or in any, preferred versions first.
@@ -189,6 +189,7 @@ pub struct Query<'a> {
     backend: &'a dyn Backend,
     read: Read,
     narrowed: Vec<(Path, Vec<Path>)>,
+    optional: bool,
 }
 
 impl Query<'_> {
@@ -247,6 +248,12 @@ impl Query<'_> {
         self
     }
 
+    /// Takes a kind that the server does not serve as having no objects: for a CRD that need not be installed.
+    pub fn if_served(mut self) -> Self {
+        self.optional = true;
+        self
+    }
+
     /// A change to the result wakes nobody.
     pub fn untracked(mut self) -> Self {
         self.read.consistency = Consistency::Untracked;
@@ -269,20 +276,31 @@ impl Query<'_> {
     /// the other filters.
     pub fn get<T: DeserializeOwned>(mut self) -> Result<Option<T>, ReadError> {
         self.settle_projection(projection_of::<T>);
-        self.backend.get(&self.read)?.map(|json| self.decode(&json)).transpose()
+        self.or_unserved(self.backend.get(&self.read), None)?.map(|json| self.decode(&json)).transpose()
     }
 
     /// The objects, ordered by namespace and name.
     pub fn list<T: DeserializeOwned>(mut self) -> Result<Vec<T>, ReadError> {
         self.settle_projection(projection_of::<T>);
-        self.decode(&self.backend.list(&self.read)?)
+        self.decode(&self.fetch_list()?)
     }
 
     /// The objects as one JSON array, to be parsed by borrowing. No type gives the fields here, so
     /// [`project`](Self::project) first.
     pub fn list_json(mut self) -> Result<Vec<u8>, ReadError> {
         self.settle_projection(|| None);
-        self.backend.list(&self.read)
+        self.fetch_list()
+    }
+
+    fn fetch_list(&self) -> Result<Vec<u8>, ReadError> {
+        self.or_unserved(self.backend.list(&self.read), b"[]".to_vec())
+    }
+
+    fn or_unserved<T>(&self, answer: Result<T, ReadError>, empty: T) -> Result<T, ReadError> {
+        match answer {
+            Err(ReadError::NoSuchKind(_)) if self.optional => Ok(empty),
+            answer => answer,
+        }
     }
 
     fn settle_projection(&mut self, of_type: fn() -> Option<Vec<Path>>) {

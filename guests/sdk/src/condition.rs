@@ -34,9 +34,11 @@ pub struct Condition {
     pub status: ConditionStatus,
     /// The cause, in UpperCamelCase.
     #[serde(default)]
+    #[schemars(skip_serializing_if = "String::is_empty")]
     pub reason: String,
     /// The cause, for people.
     #[serde(default)]
+    #[schemars(skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// When the status last changed.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::name::is_dns_subdomain;
 use crate::{Labels, strings};
 
 /// What is wrong with a selector, a label key or a label value.
@@ -33,9 +34,8 @@ pub enum InvalidSelector {
 
 /// Checks the syntax of a label key.
 pub fn check_label_key(key: &str) -> Result<(), InvalidSelector> {
-    let is_dns_label = |label| is_word(label, b"-") && !label.contains(char::is_uppercase);
     let valid = match key.split_once('/') {
-        Some((prefix, name)) => prefix.len() <= 253 && prefix.split('.').all(is_dns_label) && is_label_name(name),
+        Some((prefix, name)) => is_dns_subdomain(prefix) && is_label_name(name),
         None => is_label_name(key),
     };
     valid.then_some(()).ok_or_else(|| InvalidSelector::Key(key.to_owned()))
@@ -51,7 +51,7 @@ fn is_label_name(text: &str) -> bool {
 }
 
 /// Letters and digits, with `inner` allowed except at the ends.
-fn is_word(text: &str, inner: &[u8]) -> bool {
+pub(crate) fn is_word(text: &str, inner: &[u8]) -> bool {
     let bytes = text.as_bytes();
     [bytes.first(), bytes.last()].iter().all(|end| end.is_some_and(u8::is_ascii_alphanumeric))
         && bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || inner.contains(byte))
