@@ -1,0 +1,40 @@
+# Never shed. Its pods leave a dead node after 10 s, and may preempt the others.
+apiVersion: platform.olb42.com/v1alpha1
+kind: Tier
+metadata:
+  name: critical
+spec:
+  priorityClassName: tier-critical
+  priorityValue: 100000
+  deletionCostBase: 1000
+  reschedule:
+    fastTolerationSeconds: 10
+  disruption:
+    pdbMinAvailable: 50%
+---
+# Gives up two replicas for each node that is lost or cordoned, but keeps two.
+apiVersion: platform.olb42.com/v1alpha1
+kind: Tier
+metadata:
+  name: standard
+spec:
+  priorityClassName: tier-standard
+  priorityValue: 10000
+  deletionCostBase: 500
+  capacity:
+    replicaLossPerNode: 2
+    minReplicasFloor: 2
+  disruption:
+    pdbMinAvailable: 1
+---
+# Stops altogether when a node is lost, to make room.
+apiVersion: platform.olb42.com/v1alpha1
+kind: Tier
+metadata:
+  name: best-effort
+spec:
+  priorityClassName: tier-best-effort
+  priorityValue: -100
+  capacity:
+    replicaLossPerNode: 1
+    scaleToZeroOnNodeLoss: true

@@ -1,0 +1,72 @@
+//! What an administrator may set.
+
+use kubewright_sdk::name::is_dns_label;
+use kubewright_sdk::prelude::*;
+
+use crate::kinds::ATTUNE_POLICY;
+
+const LEDGER: &str = "tier-ledger";
+
+/// The settings of the Tier module.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Settings {
+    /// How long a node must be down before it counts as lost.
+    pub loss_grace: Duration,
+    /// How long capacity must have been back before replicas are restored.
+    pub restore_delay: Duration,
+    /// The namespace of the ledger. The default is the host's own, else `default`.
+    pub namespace: Option<String>,
+    /// The kinds that a Tier's `resizerRef` may name.
+    pub resizer_kinds: Vec<ResizerKind>,
+}
+
+/// A kind that may be signalled as a resizer.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct ResizerKind {
+    /// Its API group; empty for the core group.
+    #[serde(default)]
+    pub api_group: String,
+    /// Its name in manifests, such as `AttunePolicy`.
+    pub kind: String,
+    /// Its name in RBAC, such as `attunepolicies`.
+    pub resource: String,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let attune = ResizerKind {
+            api_group: ATTUNE_POLICY.group().to_owned(),
+            kind: ATTUNE_POLICY.kind.to_string(),
+            resource: "attunepolicies".to_owned(),
+        };
+        Self {
+            loss_grace: Duration::from_secs(15),
+            restore_delay: Duration::from_secs(60),
+            namespace: None,
+            resizer_kinds: vec![attune],
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn check(&self) -> Result<()> {
+        ensure!(self.loss_grace >= Duration::ZERO, "lossGrace must not be negative");
+        ensure!(self.restore_delay >= Duration::ZERO, "restoreDelay must not be negative");
+        if let Some(namespace) = &self.namespace {
+            ensure!(is_dns_label(namespace), "namespace: {namespace:?} is not a valid name for a namespace");
+        }
+        Ok(())
+    }
+
+    /// Where the ledger is kept.
+    pub(crate) fn ledger(&self, cluster: &Cluster) -> Key {
+        let namespace = self.namespace.clone().or_else(|| cluster.host_namespace());
+        Key::namespaced(namespace.as_deref().unwrap_or("default"), LEDGER)
+    }
+
+    pub(crate) fn allows_resizer(&self, group: &str, kind: &str) -> bool {
+        self.resizer_kinds.iter().any(|allowed| allowed.api_group == group && allowed.kind == kind)
+    }
+}

@@ -1,0 +1,107 @@
+//! Looks after one Tier: its finalizer, its PriorityClass and its status.
+
+mod conditions;
+mod summary;
+
+use kubewright_sdk::prelude::*;
+
+use self::summary::Summary;
+use crate::Settings;
+use crate::kinds::TIER;
+use crate::marks::FINALIZER;
+use crate::nodes::{Outages, Shortage};
+use crate::priority_class::{self, Provision};
+use crate::report::Reason;
+use crate::tier::{Status, Tier};
+
+pub const RECONCILER: &str = "tiers";
+
+#[derive(Deserialize)]
+struct WithStatus {
+    status: Option<Status>,
+}
+
+pub fn reconcile(request: &Request<Settings>, cluster: &Cluster) -> Result<Plan> {
+    let mut plan = Plan::new();
+    match Tier::named(&request.subject.name, cluster)? {
+        Some(tier) if tier.is_in_force() => maintain(&tier, request, cluster, &mut plan)?,
+        Some(tier) if tier.metadata.has_finalizer(FINALIZER) => release(&tier, request, cluster, &mut plan)?,
+        _ => {}
+    }
+    Ok(plan)
+}
+
+fn maintain(tier: &Tier, request: &Request<Settings>, cluster: &Cluster, plan: &mut Plan) -> Result<()> {
+    plan.writes.extend(Write::add_finalizer(TIER.at(&request.subject), &tier.metadata.finalizers, FINALIZER));
+    let class = priority_class::ensure(tier, cluster, plan)?;
+    let Some(mut summary) = Summary::of(tier, cluster)?.filter(|summary| !summary.incomplete) else { return Ok(()) };
+
+    let failed: Vec<_> = request.failed_writes.iter().filter(|write| write.subresource.is_none()).collect();
+    for write in &failed {
+        summary.fail(&write.target.kind.kind, &write.target.key, &write.reason);
+    }
+    if let Err(value) = tier.min_available() {
+        summary.find(Reason::InvalidMinAvailable, format!("it is {:.64}", json!(value).to_string()));
+    }
+    match class {
+        Provision::Exists => summary.outdated |= summary.awaits_class,
+        Provision::Creating => summary.outdated |= failed.is_empty(),
+        Provision::Invalid(cause) => summary.find(Reason::InvalidPriorityClass, cause),
+    }
+
+    // `observedGeneration` moves only once the generation has reached every workload, so that people can wait for it.
+    let before = read_status(request, cluster)?;
+    if summary.outdated && before.observed_generation != Some(tier.metadata.generation) {
+        return Ok(());
+    }
+    write_status(tier, &summary, before, request, cluster, plan)
+}
+
+/// The Tier is being deleted, or was handed to another module.
+fn release(tier: &Tier, request: &Request<Settings>, cluster: &Cluster, plan: &mut Plan) -> Result<()> {
+    let Some(summary) = Summary::of(tier, cluster)? else { return Ok(()) };
+    if summary.held || summary.incomplete {
+        if summary.findings.contains_key(&Reason::WriteFailed) && !tier.is_handed_over() {
+            write_status(tier, &summary, read_status(request, cluster)?, request, cluster, plan)?;
+        }
+        return Ok(());
+    }
+    let at = TIER.at(&request.subject);
+    // A status that nobody updates would mislead. This removes only what no other module has written since.
+    let cleared = (!tier.metadata.is_deleting()).then(|| plan.write(Write::status(&at, json!({}))));
+    let unfinalize = Write::remove_finalizers(at, &tier.metadata.finalizers, &[FINALIZER]);
+    plan.writes.extend(unfinalize.map(|write| write.after_end(cleared)));
+    Ok(())
+}
+
+fn read_status(request: &Request<Settings>, cluster: &Cluster) -> Result<Status, ReadError> {
+    Ok(cluster.get::<WithStatus>(&TIER, &request.subject)?.and_then(|tier| tier.status).unwrap_or_default())
+}
+
+fn write_status(
+    tier: &Tier,
+    summary: &Summary,
+    before: Status,
+    request: &Request<Settings>,
+    cluster: &Cluster,
+    plan: &mut Plan,
+) -> Result<()> {
+    let generation = tier.metadata.generation;
+    let previous = before.conditions.unwrap_or_default();
+    let mut conditions = Conditions::default();
+    let mut events = Vec::new();
+    for condition in conditions::evaluate(&summary.findings, Shortage::read(cluster)?, &Outages::read(cluster)?) {
+        let old = previous.get(&condition.r#type);
+        events.extend(conditions::events(old, &condition));
+        conditions.0.extend(old.cloned());
+        conditions.set(condition.observed(generation), request.now);
+    }
+    let status = Status {
+        applied_workload_count: Some(summary.workloads),
+        conditions: Some(conditions),
+        observed_generation: Some(generation),
+    };
+    let written = plan.write(Write::status(TIER.at(&request.subject), json!(status)));
+    plan.events.extend(events.into_iter().map(|event| event.after(written)));
+    Ok(())
+}

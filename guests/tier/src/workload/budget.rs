@@ -1,0 +1,181 @@
+//! The workload's PodDisruptionBudget. A pod under two budgets cannot be evicted at all, so ours gives way.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kubewright_sdk::name::shorten;
+use kubewright_sdk::prelude::*;
+use kubewright_sdk::{IntOrString, OwnerReference, Path, merge_patch_between};
+
+use super::{Pass, Workload, WorkloadKind};
+use crate::kinds::{BUDGET, POD};
+use crate::report::Reason;
+use crate::tier::{Tier, pods_required};
+use crate::{FIELD_MANAGER, marks};
+
+const NAME_BYTES: usize = 253;
+
+#[derive(Deserialize)]
+struct Budget {
+    metadata: BudgetMetadata,
+    #[serde(default)]
+    spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct BudgetMetadata {
+    name: String,
+    labels: Labels,
+    owner_references: Vec<OwnerReference>,
+    managed_fields: Vec<Manager>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Manager {
+    manager: String,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    /// Absent, it matches no pod; empty, every pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    selector: Option<LabelSelector>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    min_available: Option<IntOrString>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_unavailable: Option<IntOrString>,
+}
+
+impl Budget {
+    /// Whether one that has our name is ours. If we have written it, losing the label or the owner is only drift.
+    fn belongs_to(&self, workload: &Workload) -> bool {
+        let labelled = self.metadata.labels.contains_key(marks::APPLIED_TIER);
+        let owned = self.metadata.owner_references.iter().any(|owner| owner.uid == workload.metadata.uid);
+        let written = self.metadata.managed_fields.iter().any(|entry| entry.manager == FIELD_MANAGER);
+        (labelled && owned) || (written && (labelled || owned))
+    }
+}
+
+pub fn maintain(tier: &Tier, pass: &mut Pass) -> Result<()> {
+    let workload = pass.workload;
+    let (target, existing) = read(pass)?;
+    let ours = existing.as_ref().filter(|budget| budget.belongs_to(workload));
+    let in_effect = match tier.min_available() {
+        Ok(None) => return remove(pass),
+        Err(_) => ours.and_then(|budget| budget.spec.min_available.as_ref()),
+        Ok(Some(_)) if (existing.is_some() && ours.is_none()) || has_rival(&target.key, pass)? => {
+            pass.reasons.insert(Reason::ForeignBudget);
+            return remove(pass);
+        }
+        Ok(Some(min_available)) => {
+            if let Some(write) = repair(target, ours, tier, min_available, workload) {
+                pass.write(write);
+            }
+            Some(min_available)
+        }
+    };
+    let replicas = workload.replicas();
+    let required = in_effect.and_then(|min_available| pods_required(min_available, replicas));
+    if replicas > 0 && required.is_some_and(|required| required >= replicas.into()) {
+        pass.reasons.insert(Reason::BudgetAllowsNoEviction);
+    }
+    Ok(())
+}
+
+pub fn remove(pass: &mut Pass) -> Result<()> {
+    let (target, existing) = read(pass)?;
+    if existing.is_some_and(|budget| budget.belongs_to(pass.workload)) {
+        pass.write(Write::delete(target));
+    }
+    Ok(())
+}
+
+fn name_for(workload: &ObjectRef) -> String {
+    shorten(&format!("tier-{}-{}", workload.kind.kind.to_lowercase(), workload.key.name), NAME_BYTES)
+}
+
+fn read(pass: &Pass) -> Result<(ObjectRef, Option<Budget>), ReadError> {
+    let key = pass.workload.at.key.sibling(name_for(&pass.workload.at));
+    let existing = pass.cluster.get(&BUDGET, &key)?;
+    Ok((BUDGET.at(key), existing))
+}
+
+fn repair(
+    target: ObjectRef,
+    existing: Option<&Budget>,
+    tier: &Tier,
+    min_available: &IntOrString,
+    workload: &Workload,
+) -> Option<Write> {
+    let view = |tier: Option<&str>, owners: &[OwnerReference], spec: &Spec| json!({"metadata": {"labels": {marks::APPLIED_TIER: tier}, "ownerReferences": owners}, "spec": spec});
+    let owner = OwnerReference::new(&workload.at.kind, &workload.at.key.name, &workload.metadata.uid);
+    let spec = Spec {
+        selector: Some(workload.spec.selector.clone()),
+        min_available: Some(min_available.clone()),
+        max_unavailable: None,
+    };
+    let wanted = view(Some(tier.name()), &[OwnerReference { controller: true, ..owner }], &spec);
+    let Some(Budget { metadata, spec }) = existing else { return Some(Write::create(target, wanted)) };
+    let found = view(metadata.labels.get(marks::APPLIED_TIER).map(String::as_str), &metadata.owner_references, spec);
+    (found != wanted).then(|| Write::merge_patch(target, merge_patch_between(&found, &wanted)))
+}
+
+/// Whether a budget that ours must give way to matches the template, or a pod that ours would match.
+fn has_rival(ours: &Key, pass: &Pass) -> Result<bool> {
+    #[derive(Deserialize)]
+    struct Pod {
+        #[serde(default)]
+        metadata: Metadata,
+    }
+
+    let Pass { workload, cluster, .. } = *pass;
+    let pods = cluster.query(&POD).in_namespace(workload.namespace()).matching(workload.spec.selector.compile()?);
+    let pods: Vec<Pod> = pods.project(["metadata.labels"]).list()?;
+    let mut covered: BTreeSet<_> = pods.iter().map(|pod| &pod.metadata.labels).collect();
+    covered.insert(&workload.spec.template.metadata.labels);
+
+    for budget in candidates(&covered, pass)?.values().filter(|budget| budget.metadata.name != ours.name) {
+        let selector = budget.spec.selector.as_ref().and_then(|selector| selector.compile().ok());
+        let overlaps = selector.is_some_and(|selector| covered.iter().any(|labels| selector.matches(labels)));
+        if overlaps && !is_of_younger_workload(budget, pass)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// The budgets that may match one of these sets of labels, by name. A namespace may hold a thousand of ours, so those
+/// are looked up by their selectors' terms: listing them would wake every workload for each.
+fn candidates(covered: &BTreeSet<&Labels>, pass: &Pass) -> Result<BTreeMap<String, Budget>, ReadError> {
+    let nearby = || pass.cluster.query(&BUDGET).in_namespace(pass.workload.namespace());
+    let pairs: BTreeSet<_> = covered.iter().copied().flatten().collect();
+    let by_label = pairs
+        .into_iter()
+        .map(|(key, value)| nearby().where_field(Path::from("spec.selector.matchLabels").child(key), value));
+    let by_operator = ["In", "NotIn", "Exists", "DoesNotExist"]
+        .map(|operator| nearby().where_field("spec.selector.matchExpressions.operator", operator));
+    let mut found = BTreeMap::new();
+    for query in by_label.chain(by_operator).chain([nearby().matching(Selector::missing(marks::APPLIED_TIER))]) {
+        found.extend(query.list::<Budget>()?.into_iter().map(|budget| (budget.metadata.name.clone(), budget)));
+    }
+    Ok(found)
+}
+
+/// Between two budgets of ours, the older workload's stays.
+fn is_of_younger_workload(budget: &Budget, pass: &Pass) -> Result<bool, ReadError> {
+    let seniority = |workload: &Workload| {
+        (workload.metadata.creation_timestamp, workload.at.key.name.clone(), workload.at.kind.clone())
+    };
+    for owner in &budget.metadata.owner_references {
+        if let Some(kind) = WorkloadKind::ALL.into_iter().find(|kind| owner.is(&kind.kind()))
+            && let Some(other) = Workload::read(kind, &pass.workload.at.key.sibling(&owner.name), pass.cluster)?
+            && budget.metadata.name == name_for(&other.at)
+            && budget.belongs_to(&other)
+        {
+            return Ok(seniority(&other) > seniority(pass.workload));
+        }
+    }
+    Ok(false)
+}

@@ -1,0 +1,75 @@
+//! The PriorityClass on the pod template, where it outlives the controller.
+
+use kubewright_sdk::name::shorten;
+use kubewright_sdk::prelude::*;
+
+use super::object::Template;
+use super::{PATIENCE, Pass};
+use crate::marks::{ORIGINAL_CLASS, REVERTS, STAMPED_CLASS, YIELDED_CLASS};
+use crate::priority_class::PriorityClass;
+use crate::report::Reason;
+
+const LABEL_VALUE_BYTES: usize = 63;
+
+pub fn stamp(name: &str, class: &PriorityClass, pass: &mut Pass) {
+    let workload = pass.workload;
+    let template = &workload.spec.template;
+    if template.spec.priority.is_some_and(|priority| priority != class.value)
+        || template.spec.preemption_policy.as_ref().is_some_and(|policy| policy != class.preemption_policy())
+    {
+        pass.reasons.insert(Reason::TemplatePinsPriority);
+        return;
+    }
+
+    let short_name = shorten(name, LABEL_VALUE_BYTES);
+    let last = workload.label(STAMPED_CLASS).or(workload.label(YIELDED_CLASS));
+    let renamed = last.is_some_and(|last| last != short_name);
+    if template.spec.priority_class_name == name {
+        if renamed {
+            let forget = workload.relabel([REVERTS, STAMPED_CLASS, YIELDED_CLASS].map(|key| (key, None)));
+            pass.write(Write::merge_patch(&workload.at, forget));
+        }
+        return;
+    }
+
+    let undone = workload.label(STAMPED_CLASS) == Some(&short_name);
+    let reverts = if renamed { 0 } else { workload.number(REVERTS).unwrap_or(0).saturating_add(undone.into()) };
+    let yields = reverts >= PATIENCE;
+    let mut patch = workload.relabel([
+        (REVERTS, (reverts > 0).then(|| reverts.to_string())),
+        (STAMPED_CLASS, (!yields).then(|| short_name.clone())),
+        (YIELDED_CLASS, yields.then(|| short_name.clone())),
+    ]);
+    if yields {
+        pass.reasons.insert(Reason::Overridden);
+        if let Some(write) = workload.patch(patch) {
+            pass.write(write);
+        }
+        return;
+    }
+    patch["spec"]["template"] = json!({
+        "metadata": {"annotations": {ORIGINAL_CLASS: authors_class(template), STAMPED_CLASS: name}},
+        "spec": {"priorityClassName": name},
+    });
+    let written = pass.write(Write::merge_patch(&workload.at, patch));
+    let message = format!("Set PriorityClass {name} on the pod template, which replaces the pods");
+    pass.plan.event(Event::normal("PriorityStamped", "Stamp", message).after(written));
+}
+
+pub fn put_back(pass: &mut Pass) {
+    let template = &pass.workload.spec.template;
+    if [ORIGINAL_CLASS, STAMPED_CLASS].iter().any(|key| template.metadata.annotations.contains_key(*key)) {
+        let template = json!({
+            "metadata": {"annotations": {ORIGINAL_CLASS: null, STAMPED_CLASS: null}},
+            "spec": {"priorityClassName": Some(authors_class(template)).filter(|name| !name.is_empty())},
+        });
+        pass.write(Write::merge_patch(&pass.workload.at, json!({"spec": {"template": template}})));
+    }
+}
+
+/// The class that the author last asked for: the one that was saved, unless the author has replaced the stamp.
+fn authors_class(template: &Template) -> &str {
+    let (annotations, current) = (&template.metadata.annotations, &template.spec.priority_class_name);
+    let replaced = annotations.get(STAMPED_CLASS).is_some_and(|stamped| stamped != current);
+    annotations.get(ORIGINAL_CLASS).filter(|_| !replaced).unwrap_or(current)
+}

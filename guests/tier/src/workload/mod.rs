@@ -1,0 +1,159 @@
+//! Applies a Tier to one workload, or takes it off again.
+
+mod budget;
+mod class;
+mod formula;
+mod object;
+mod pods;
+mod replicas;
+
+use std::collections::BTreeSet;
+
+use kubewright_sdk::WriteId;
+use kubewright_sdk::prelude::*;
+
+use self::object::Workload;
+pub use self::object::WorkloadKind;
+pub use self::pods::PodStatus;
+use self::pods::Stamp;
+use self::replicas::Scaling;
+use crate::marks;
+use crate::nodes::Outages;
+use crate::priority_class::PriorityClass;
+use crate::report::{Reason, Report};
+use crate::tier::Tier;
+
+/// How often the module repeats a change that someone else keeps undoing. It bounds a fight with a GitOps tool.
+const PATIENCE: i32 = 3;
+
+/// The planning of one workload.
+struct Pass<'a> {
+    workload: &'a Workload,
+    cluster: &'a Cluster,
+    plan: Plan,
+    /// The write of the label that the workload is found by later. Whatever needs undoing waits for it.
+    claim: Option<WriteId>,
+    reasons: BTreeSet<Reason>,
+}
+
+pub fn reconcile(kind: WorkloadKind, key: &Key, cluster: &Cluster) -> Result<Plan> {
+    let Some(workload) = Workload::read(kind, key, cluster)? else { return Ok(Plan::new()) };
+    let (asked, applied) = (workload.label(marks::TIER), workload.label(marks::APPLIED_TIER));
+    let tier = asked.map(|name| Tier::named(name, cluster)).transpose()?.flatten();
+
+    let mut pass = Pass { workload: &workload, cluster, plan: Plan::new(), claim: None, reasons: BTreeSet::new() };
+    let mut report = Report::default();
+    match (asked, &tier) {
+        (_, Some(tier)) if tier.is_in_force() => {
+            let class = PriorityClass::of(tier, cluster)?;
+            pass.apply(tier, class.as_ref())?;
+            report.generation = Some(tier.metadata.generation);
+            report.awaits_class = class.is_none();
+        }
+        (_, Some(tier)) if tier.is_handed_over() => {
+            // Once the label is gone, whatever is on the workload is the other module's.
+            if applied.is_some() {
+                pass.leave()?;
+            }
+        }
+        (Some(name), _) => pass.suspend(name, tier.is_some())?,
+        (None, _) => pass.leave()?,
+    }
+
+    let Pass { mut plan, reasons, .. } = pass;
+    for reason in reasons {
+        report.find(reason, &workload.at);
+        if reason != Reason::BudgetAllowsNoEviction {
+            plan.event(Event::warning(reason.name(), "Skip", reason.meaning()));
+        }
+    }
+    report.released = report.generation.is_none() && plan.writes.is_empty();
+    if let Some(name) = asked.or(applied) {
+        plan.publish_note(json!(report), [(marks::TIER, name)]);
+    }
+    Ok(plan)
+}
+
+impl Pass<'_> {
+    fn apply(&mut self, tier: &Tier, class: Option<&PriorityClass>) -> Result<()> {
+        let workload = self.workload;
+        let replicated = workload.kind.is_replicated();
+        let scaling = replicated.then(|| Scaling::under(tier, self)).transpose()?;
+        let scales = scaling.as_ref().is_some_and(|scaling| scaling.target != workload.replicas());
+        let priority = if scales { Priority::Urgent } else { Priority::Normal };
+        let claim = workload.patch(workload.relabel([(marks::APPLIED_TIER, Some(tier.name().to_owned()))]));
+        self.claim = claim.map(|write| self.plan.write(write.priority(priority)));
+
+        // Only a ReplicaSet heeds deletion cost.
+        let ranks = workload.kind == WorkloadKind::Deployment && scaling.as_ref().is_some_and(Scaling::is_partial);
+        let outages = if ranks { Outages::read(self.cluster)? } else { Outages::default() };
+        let base = tier.spec.deletion_cost_base;
+        let seconds = tier.toleration_seconds().filter(|_| replicated);
+        let mut rankings = Vec::new();
+        for pod in pods::of(workload, self.cluster)? {
+            let goes_first = outages.includes(pod.node());
+            let cost = Some(base.saturating_sub(goes_first.into()));
+            let before_scaling = goes_first && scales;
+            let priority = if before_scaling { Priority::Urgent } else { Priority::Background };
+            rankings.extend(pod.stamp(Stamp { cost, seconds }, priority, self).filter(|_| before_scaling));
+        }
+
+        if let Some(scaling) = scaling {
+            scaling.plan(rankings, self)?;
+            budget::maintain(tier, self)?;
+        }
+        if let Some(class) = class {
+            class::stamp(&tier.spec.priority_class_name, class, self);
+        }
+        Ok(())
+    }
+
+    /// The Tier is unknown or being deleted. The class stays, since that must not restart the workload.
+    fn suspend(&mut self, name: &str, tier_exists: bool) -> Result<()> {
+        self.withdraw(None)?;
+        if !tier_exists {
+            self.plan.event(Event::warning("UnknownTier", "Skip", format!("There is no Tier {name:?}")));
+        }
+        if self.plan.writes.is_empty()
+            && let Some(applied) = self.workload.label(marks::APPLIED_TIER)
+        {
+            let message = format!("Released from Tier {applied}; the class stays until {} is removed", marks::TIER);
+            self.plan.event(Event::normal("Released", "Release", message));
+        }
+        Ok(())
+    }
+
+    /// The workload has lost its label, or belongs to another module now.
+    fn leave(&mut self) -> Result<()> {
+        let workload = self.workload;
+        self.withdraw(workload.number(marks::OVERRIDES))?;
+        class::put_back(self);
+        // Each write above causes another pass. The label goes in the one that finds nothing left to undo.
+        if self.plan.writes.is_empty()
+            && let Some(applied) = workload.label(marks::APPLIED_TIER)
+        {
+            let last =
+                [marks::APPLIED_TIER, marks::OVERRIDES, marks::REVERTS, marks::STAMPED_CLASS, marks::YIELDED_CLASS];
+            let write =
+                self.plan.write(Write::merge_patch(&workload.at, workload.relabel(last.map(|key| (key, None)))));
+            self.plan.event(Event::normal("Released", "Release", format!("Released from Tier {applied}")).after(write));
+        }
+        Ok(())
+    }
+
+    /// Undoes all that can be undone without a rollout.
+    fn withdraw(&mut self, overrides: Option<i32>) -> Result<()> {
+        if self.workload.kind.is_replicated() {
+            Scaling::released(self.workload, overrides).plan(Vec::new(), self)?;
+            budget::remove(self)?;
+        }
+        for pod in pods::of(self.workload, self.cluster)? {
+            pod.stamp(Stamp::default(), Priority::Background, self);
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, write: Write) -> WriteId {
+        self.plan.write(write.after(self.claim))
+    }
+}

@@ -1,0 +1,174 @@
+//! Deletion cost and tolerations, which go on live pods so that changing them restarts nothing.
+
+use std::collections::BTreeMap;
+
+use kubewright_sdk::prelude::*;
+use kubewright_sdk::{WriteId, merge_patch_between};
+
+use super::{Pass, Workload, WorkloadKind};
+use crate::report::Reason;
+use crate::{kinds, marks};
+
+const NODE_DOWN_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+const NO_EXECUTE: &str = "NoExecute";
+
+/// What a pod should have. `None` puts back what it had.
+#[derive(Clone, Copy, Default)]
+pub struct Stamp {
+    pub cost: Option<i32>,
+    pub seconds: Option<i32>,
+}
+
+#[derive(Deserialize)]
+pub struct Pod {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: Spec,
+    #[serde(default)]
+    status: PodStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_name: String,
+    tolerations: Vec<Toleration>,
+}
+
+/// It has every field, because a patch replaces the whole list.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Toleration {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    key: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    effect: String,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    toleration_seconds: Value,
+    #[serde(flatten)]
+    rest: serde_json::Map<String, Value>,
+}
+
+impl Toleration {
+    /// Whether it matches a `NoExecute` taint that has no value.
+    fn matches(&self, taint: &str) -> bool {
+        let any_value = self.rest.get("operator").is_some_and(|operator| operator == "Exists");
+        ["", taint].contains(&&*self.key)
+            && ["", NO_EXECUTE].contains(&&*self.effect)
+            && (any_value || self.rest.get("value").is_none_or(|value| value == ""))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct PodStatus {
+    phase: String,
+}
+
+impl PodStatus {
+    pub fn is_finished(&self) -> bool {
+        matches!(self.phase.as_str(), "Succeeded" | "Failed")
+    }
+}
+
+/// The annotation `original`: what was replaced, by annotation or taint. Null stands for "not set".
+type Originals = BTreeMap<String, Value>;
+
+/// The workload's pods, by controller references, less those that are finished or terminating.
+pub fn of(workload: &Workload, cluster: &Cluster) -> Result<Vec<Pod>, ReadError> {
+    #[derive(Deserialize)]
+    struct ReplicaSet {
+        metadata: Metadata,
+    }
+
+    let owned = |kind, uid: &str| cluster.query(kind).in_namespace(workload.namespace()).owned_by(uid);
+    let controlled = |metadata: &Metadata, uid: &str| metadata.controller().is_some_and(|owner| owner.uid == uid);
+    let (replica_set, pod) = (kinds::REPLICA_SET, kinds::POD);
+    let mut owners = vec![workload.metadata.uid.clone()];
+    if workload.kind == WorkloadKind::Deployment {
+        let uid = &workload.metadata.uid;
+        let sets: Vec<ReplicaSet> =
+            owned(&replica_set, uid).project(["metadata.uid", "metadata.ownerReferences"]).list()?;
+        owners = sets.into_iter().filter(|set| controlled(&set.metadata, uid)).map(|set| set.metadata.uid).collect();
+    }
+    let mut pods = Vec::new();
+    for uid in &owners {
+        let query = owned(&pod, uid).only_keys("metadata.annotations", [marks::DELETION_COST, marks::ORIGINAL]);
+        let found: Vec<Pod> = query.only_keys("metadata.labels", [""; 0]).list()?;
+        pods.extend(found.into_iter().filter(|pod| controlled(&pod.metadata, uid)));
+    }
+    pods.retain(|pod| !pod.metadata.is_deleting() && !pod.status.is_finished());
+    Ok(pods)
+}
+
+impl Pod {
+    pub fn node(&self) -> &str {
+        &self.spec.node_name
+    }
+
+    /// Plans the patch that gives the pod this stamp, if it needs one.
+    pub fn stamp(&self, stamp: Stamp, priority: Priority, pass: &mut Pass) -> Option<WriteId> {
+        let saved = self.metadata.annotation(marks::ORIGINAL).and_then(|text| serde_json::from_str(text).ok());
+        let mut originals: Originals = saved.unwrap_or_default();
+
+        let mut cost = json!(self.metadata.annotation(marks::DELETION_COST));
+        replace(&mut cost, stamp.cost.map(|cost| cost.to_string().into()), marks::DELETION_COST, &mut originals);
+
+        let mut tolerations = self.spec.tolerations.clone();
+        for taint in NODE_DOWN_TAINTS {
+            if !set_seconds(&mut tolerations, taint, stamp.seconds, &mut originals) && stamp.seconds.is_some() {
+                pass.reasons.insert(Reason::ToleratesForever);
+            }
+        }
+
+        let mut annotations = Labels::new();
+        annotations.extend(cost.as_str().map(|cost| (marks::DELETION_COST.to_owned(), cost.to_owned())));
+        if !originals.is_empty() {
+            annotations.insert(marks::ORIGINAL.to_owned(), json!(originals).to_string());
+        }
+        let view = |annotations: &Labels, tolerations: &[Toleration]| json!({"metadata": {"annotations": annotations}, "spec": {"tolerations": tolerations}});
+        let (before, after) =
+            (view(&self.metadata.annotations, &self.spec.tolerations), view(&annotations, &tolerations));
+        (before != after).then(|| {
+            let write = Write::merge_patch(kinds::POD.at(self.metadata.key()), merge_patch_between(&before, &after));
+            pass.write(write.priority(priority))
+        })
+    }
+}
+
+/// Sets a value and saves the first one that it replaces, or, with nothing wanted, puts that one back.
+fn replace(value: &mut Value, wanted: Option<Value>, key: &str, originals: &mut Originals) {
+    match wanted {
+        Some(wanted) if wanted != *value => {
+            let replaced = std::mem::replace(value, wanted);
+            originals.entry(key.to_owned()).or_insert(replaced);
+        }
+        Some(_) => {}
+        None => {
+            if let Some(original) = originals.remove(key) {
+                *value = original;
+            }
+        }
+    }
+}
+
+/// Edits the first toleration that matches, since Kubernetes heeds no other. False if that one covers more than this
+/// taint, and is left alone.
+fn set_seconds(tolerations: &mut Vec<Toleration>, taint: &str, wanted: Option<i32>, originals: &mut Originals) -> bool {
+    match (tolerations.iter_mut().find(|toleration| toleration.matches(taint)), wanted) {
+        (Some(first), _) if first.key.is_empty() || first.effect.is_empty() => return false,
+        (Some(first), _) => replace(&mut first.toleration_seconds, wanted.map(Value::from), taint, originals),
+        (None, Some(seconds)) => {
+            tolerations.push(Toleration {
+                key: taint.to_owned(),
+                effect: NO_EXECUTE.to_owned(),
+                toleration_seconds: seconds.into(),
+                rest: [("operator".to_owned(), "Exists".into())].into_iter().collect(),
+            });
+            // A live pod's toleration cannot be removed. Tolerating for 0 s is the same as having none.
+            originals.insert(taint.to_owned(), 0.into());
+        }
+        (None, None) => {}
+    }
+    true
+}
