@@ -10,19 +10,24 @@
 //!
 //! [`engine`] joins the steps, [`modules`] feeds the sandbox, and [`cli`] only wires things together.
 
+pub mod admission;
 pub mod backoff;
 pub mod cache;
 pub mod check;
 pub mod cli;
 pub mod cluster;
 pub mod contract;
+mod duration;
 pub mod engine;
+pub mod leader;
 pub mod metrics;
 pub mod modules;
 pub mod object;
 pub mod offline;
 pub mod probes;
+pub mod roster;
 pub mod sandbox;
 pub mod scaffold;
 pub mod schedule;
+pub mod serve;
 pub mod write;

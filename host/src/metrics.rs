@@ -16,6 +16,7 @@ pub struct Metrics {
     pub queue_wait_seconds: Family<Labels, Histogram>,
     pub denials: Family<Labels, Counter>,
     pub writes: Family<Labels, Counter>,
+    pub admissions: Family<Labels, Counter>,
     pub busy_subjects: Family<Labels, Gauge>,
 }
 
@@ -36,6 +37,8 @@ impl Default for Metrics {
         );
         registry.register("queue_wait_seconds", "How long subjects wait for their call", queue_wait_seconds.clone());
         registry.register("denials", "Reads and plans outside a module's permissions", denials.clone());
+        let admissions = Family::default();
+        registry.register("admissions", "Judged requests, by outcome: allow, deny or error", admissions.clone());
         let outcomes = "Planned writes, by outcome: made, unneeded, withheld, conflict, skipped or failed";
         registry.register("writes", outcomes, writes.clone());
         registry.register(
@@ -43,7 +46,16 @@ impl Default for Metrics {
             "Subjects that are queued, running or sending Events",
             busy_subjects.clone(),
         );
-        Self { registry: Mutex::new(registry), calls, call_seconds, queue_wait_seconds, denials, writes, busy_subjects }
+        Self {
+            registry: Mutex::new(registry),
+            calls,
+            call_seconds,
+            queue_wait_seconds,
+            denials,
+            writes,
+            admissions,
+            busy_subjects,
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 mod connection;
 mod logging;
 mod module;
+mod replica;
 mod run;
 mod settings;
 
@@ -26,7 +27,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Run(run::Args),
+    Run(Box<run::Args>),
     /// A module's life, from template to registry
     #[command(subcommand)]
     Module(module::Command),

@@ -37,6 +37,13 @@ pub struct HostFacts {
     pub workload: Option<ObjectRef>,
 }
 
+impl HostFacts {
+    /// Where the host keeps its own objects.
+    pub fn home(&self) -> &str {
+        self.namespace.as_deref().unwrap_or("default")
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Clock {
     Real,

@@ -16,7 +16,7 @@ use super::pass::Memory;
 use super::reader::Reader;
 use super::{Clock, Engine, Module, Observer, Report, Status, Subject};
 use crate::check::Authority;
-use crate::contract::{ReadError, Reconciler, Review, Verdict};
+use crate::contract::{AdmissionRule, ReadError, Reconciler, Review, Verdict};
 use crate::metrics::labels;
 use crate::object::ObjectRef;
 use crate::sandbox::{CallError, Limits};
@@ -154,6 +154,15 @@ impl Runner {
         self.context.queue.subject_count()
     }
 
+    pub fn queue_depth(&self) -> usize {
+        self.context.queue.depth()
+    }
+
+    /// The admission rules to register. A shadow changes nothing, so it has none.
+    pub fn admission_rules(&self) -> &[AdmissionRule] {
+        if self.context.mode == Mode::Enforce { &self.module().description.admission_rules } else { &[] }
+    }
+
     /// Runs every subject, and goes on until it is stopped. Later calls do nothing.
     pub fn start(&self) {
         let Some(event_delivery) = self.event_delivery.lock().take() else { return };
@@ -214,6 +223,12 @@ impl Runner {
         let review = Review { request, now: engine.clock.now(), settings: module.settings.clone() };
         let outcome = module.program.admit(review, limits, Reader::new(self.context.clone(), None, None)).await;
         outcome.log.lines().for_each(|line| tracing::info!(module = name, "admit: {}", line.escape_debug()));
+        let verdict = match &outcome.result {
+            Ok(Verdict::Allow) => "allow",
+            Ok(Verdict::Deny { .. }) => "deny",
+            Err(_) => "error",
+        };
+        engine.metrics.admissions.get_or_create(&labels(&[("module", name), ("outcome", verdict)])).inc();
         outcome.result
     }
 }

@@ -43,6 +43,11 @@ pub struct ServedKind {
 }
 
 impl ServedKind {
+    /// A kind that every API server serves, and that the host uses without discovery.
+    pub fn well_known(api_version: &str, kind: &str, plural: &str, namespaced: bool) -> Self {
+        Self { kind: Kind::new(api_version, kind), plural: plural.into(), namespaced, subresources: Vec::new() }
+    }
+
     pub fn has_subresource(&self, name: &str) -> bool {
         self.subresources.iter().any(|subresource| subresource == name)
     }

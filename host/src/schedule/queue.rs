@@ -143,6 +143,11 @@ impl Queue {
         self.state.lock().entries.len()
     }
 
+    /// Subjects that are due, and wait for a free slot.
+    pub fn depth(&self) -> usize {
+        self.state.lock().ready.len()
+    }
+
     /// Waits for the next subject that is due.
     pub async fn next(&self) -> Ticket {
         loop {

@@ -54,13 +54,17 @@ impl Fence {
         self.0.state.send_if_modified(|state| !std::mem::replace(state, State::OpenUntil(deadline)).is_open());
     }
 
-    /// Closes at once, and returns when the requests in flight have ended.
-    pub async fn close(&self) {
+    /// No request starts after this. Those in flight go on.
+    pub fn close(&self) {
         self.0.state.send_if_modified(|state| {
             *state = State::Closed;
             false
         });
-        drop(self.0.in_flight.write().await);
+    }
+
+    /// Whether it is closed, and no request is in flight.
+    pub fn is_drained(&self) -> bool {
+        !self.is_open() && self.0.in_flight.try_write().is_ok()
     }
 
     /// Calls back each time it opens, and never returns.

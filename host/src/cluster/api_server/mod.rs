@@ -1,9 +1,11 @@
 //! A real API server. kube supplies configuration, TLS and authentication; objects stay bytes.
 
 mod discovery;
+mod outage;
 mod request;
 mod watch;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -12,10 +14,12 @@ use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
 use http::{Method, Response};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use self::outage::Outage;
 use self::request::Request;
 use super::{ApiError, Catalog, Changes, Cluster, Listing, Mutation, Scope};
 use crate::contract::Operation;
@@ -30,6 +34,7 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 #[derive(Clone)]
 pub struct ApiServer {
     client: kube::Client,
+    outage: Arc<Mutex<Outage>>,
     /// The deadline of every request but a watch. Default: 30 s.
     pub request_timeout: Duration,
     /// A watch is renewed after this long, which bounds how long a silently dead one goes unseen. Default: 2 min.
@@ -41,7 +46,17 @@ impl ApiServer {
         // kube's own retries can send a write minutes late, past the deadline of the lease that allowed it.
         config.default_retry = false;
         let client = config.try_into()?;
-        Ok(Self { client, request_timeout: Duration::from_secs(30), watch_timeout: Duration::from_secs(120) })
+        Ok(Self {
+            client,
+            outage: Arc::default(),
+            request_timeout: Duration::from_secs(30),
+            watch_timeout: Duration::from_secs(120),
+        })
+    }
+
+    /// Why the server is unusable, if every request has been failing.
+    pub fn outage(&self) -> Option<String> {
+        self.outage.lock().cause()
     }
 
     /// The response, whose body is still to come, if its status is a success.
@@ -64,7 +79,9 @@ impl ApiServer {
     }
 
     async fn in_time<T>(&self, exchange: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
-        tokio::time::timeout(self.request_timeout, exchange).await.map_err(ApiError::transport)?
+        let result = tokio::time::timeout(self.request_timeout, exchange).await.map_err(ApiError::transport).flatten();
+        self.outage.lock().note(result.as_ref().err());
+        result
     }
 
     async fn send(&self, request: Request) -> Result<Bytes, ApiError> {

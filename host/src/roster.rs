@@ -1,0 +1,67 @@
+//! The modules that this replica runs. Leases, admission, readiness and metrics all follow it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+
+use crate::engine::Runner;
+use crate::write::Fence;
+
+pub struct Roster {
+    /// Whether writing takes a Lease.
+    elected: bool,
+    /// Never pruned: a module that comes back must find the fence that its Lease opens.
+    fences: Mutex<BTreeMap<String, Fence>>,
+    members: Mutex<BTreeMap<String, Member>>,
+    complete: AtomicBool,
+}
+
+/// The running version of a module.
+#[derive(Clone)]
+pub struct Member {
+    pub runner: Arc<Runner>,
+    pub digest: String,
+    pub fence: Fence,
+}
+
+impl Roster {
+    pub fn new(elected: bool) -> Arc<Self> {
+        Arc::new(Self { elected, fences: Mutex::default(), members: Mutex::default(), complete: false.into() })
+    }
+
+    /// The fence for every version of the module of this name.
+    pub fn fence(&self, name: &str) -> Fence {
+        let new = if self.elected { Fence::closed } else { Fence::open };
+        self.fences.lock().entry(name.to_owned()).or_insert_with(new).clone()
+    }
+
+    /// Makes this the running version of its module.
+    pub fn enlist(&self, runner: Arc<Runner>, digest: &str) {
+        let name = runner.name().to_owned();
+        let member = Member { runner, digest: digest.to_owned(), fence: self.fence(&name) };
+        self.members.lock().insert(name, member);
+    }
+
+    pub fn dismiss(&self, name: &str) {
+        self.members.lock().remove(name);
+    }
+
+    pub fn member(&self, name: &str) -> Option<Member> {
+        self.members.lock().get(name).cloned()
+    }
+
+    pub fn members(&self) -> BTreeMap<String, Member> {
+        self.members.lock().clone()
+    }
+
+    /// Says that each module which should run has been tried, so that one which is absent is unwanted or broken.
+    pub fn set_complete(&self, complete: bool) {
+        self.complete.store(complete, Ordering::Relaxed);
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.complete.load(Ordering::Relaxed)
+    }
+}
