@@ -45,7 +45,10 @@ impl Feed {
             match result {
                 Ok(()) => refused_since = None,
                 // 504 is how the server says that the version is from its future, as after a restore.
-                Err(error) if matches!(error.code, 410 | 504) && version.is_some() => version = None,
+                Err(error) if matches!(error.code, 410 | 504) && version.is_some() => {
+                    tracing::debug!("the watch on {} lost its version, and lists again", self.scope.kind.resource());
+                    version = None;
+                }
                 Err(error) => {
                     delay = delay.max(error.retry_after.unwrap_or_default());
                     if error.code == 404 {

@@ -1,0 +1,58 @@
+//! Reads are the subscriptions.
+
+use serde_json::json;
+
+use super::Fixture;
+
+pub fn only_a_change_to_the_projected_result_wakes(fixture: &Fixture) {
+    let read = |name, untracked| json!({"kind": "ConfigMap", "namespace": "projected", "name": name, "fields": ["data.read"], "untracked": untracked});
+    let script = fixture.script("projected", json!({"reads": [read("tracked", false), read("untracked", true)]}));
+    let put =
+        |name, read, other| script.put("ConfigMap", name, json!({}), json!({"data": {"read": read, "other": other}}));
+    put("tracked", "1", "a");
+    script.expect("reads", json!([[{"data": {"read": "1"}}], []]));
+
+    let calls = fixture.calls_during(|| {
+        (0..10).for_each(|round| put("tracked", "1", ["b", "c"][round % 2]));
+        put("untracked", "1", "a");
+        fixture.host.wait_idle();
+        // Events come in order, so once this one has had its effect, those above have had theirs.
+        put("tracked", "2", "a");
+        script.expect("reads", json!([[{"data": {"read": "2"}}], [{"data": {"read": "1"}}]]));
+    });
+    assert_eq!(calls, 1);
+}
+
+pub fn a_miss_and_a_selector_are_subscriptions(fixture: &Fixture) {
+    let read =
+        json!({"kind": "ConfigMap", "namespace": "selected", "label": ["pick", "yes"], "fields": ["metadata.name"]});
+    let script = fixture.script("selected", json!({"reads": [read]}));
+    script.expect("reads", json!([[]]));
+    for (label, expected) in
+        [("yes", json!([{"metadata": {"name": "a"}}])), ("no", json!([]))].into_iter().cycle().take(3)
+    {
+        script.put("ConfigMap", "a", json!({"pick": label}), json!({}));
+        script.expect("reads", json!([expected]));
+    }
+    script.config_maps.delete("a");
+    script.expect("reads", json!([[]]));
+}
+
+pub fn no_change_is_lost_while_calls_run(fixture: &Fixture) {
+    let read = json!({"kind": "ConfigMap", "namespace": "racing", "name": "input", "fields": ["data.n"]});
+    let script = fixture.script("racing", json!({"reads": [read]}));
+    for burst in 0..10 {
+        let values: Vec<_> = (0..=burst).map(|step| format!("{burst}.{step}")).collect();
+        values.iter().for_each(|value| script.put("ConfigMap", "input", json!({}), json!({"data": {"n": value}})));
+        script.expect("reads", json!([[{"data": {"n": values.last()}}]]));
+    }
+    assert_eq!(script.events("NotSettling"), [""; 0]);
+}
+
+pub fn one_namespaces_secrets_are_watched_there_only(fixture: &Fixture) {
+    let script = fixture.script("narrow", json!({"reads": [{"kind": "Secret", "namespace": "narrow"}]}));
+    script.expect("reads", json!([[]]));
+    let log = fixture.host.log();
+    let watches: Vec<_> = log.lines().filter(|line| line.contains("watching secrets")).collect();
+    assert!(matches!(watches[..], [only] if only.contains(r#"namespace: Some("narrow")"#)), "{watches:?}");
+}
