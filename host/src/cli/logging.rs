@@ -26,7 +26,8 @@ enum Format {
 }
 
 impl LoggingArgs {
-    pub fn install(&self) {
+    /// A simulation reports the engine's troubles by itself, so they are logged only at the debug level.
+    pub fn install(&self, simulates: bool) {
         let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
         let lines = fmt::layer().with_writer(std::io::stderr).with_target(false);
         let lines = match self.log_format {
@@ -34,7 +35,10 @@ impl LoggingArgs {
             Format::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
         };
         // Libraries' own lines repeat the errors that the host reports, and at lower levels may quote requests.
-        let ours = Targets::new().with_target("kubewright", self.log_level);
+        let mut ours = Targets::new().with_target("kubewright", self.log_level);
+        if simulates && self.log_level < LevelFilter::DEBUG {
+            ours = ours.with_targets(["kubewright::engine", "kubewright::cache"].map(|it| (it, LevelFilter::ERROR)));
+        }
         tracing_subscriber::registry().with(lines.with_filter(ours)).init();
     }
 }

@@ -1,9 +1,13 @@
 //! The command line. It only wires things together.
 
+mod completions;
 mod connection;
+mod crds;
+mod loading;
 mod logging;
 mod module;
 mod replica;
+mod plan;
 mod run;
 mod settings;
 
@@ -11,6 +15,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use tokio::runtime::Builder;
 
 use crate::offline::text::printable;
 
@@ -28,9 +33,12 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(Box<run::Args>),
+    Plan(plan::Args),
+    Crds(crds::Args),
     /// A module's life, from template to registry
     #[command(subcommand)]
     Module(module::Command),
+    Completions(completions::Args),
 }
 
 /// A mistake in the command line that shows only once a module is loaded. It gives exit code 2.
@@ -49,13 +57,19 @@ pub fn main() -> ExitCode {
 }
 
 fn execute(Cli { command, logging }: Cli) -> Result<()> {
-    logging.install();
+    let simulates = matches!(command, Command::Plan(_) | Command::Module(module::Command::Test(_)));
+    logging.install(simulates);
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but aws-lc-rs needs minutes more to build")]
     rustls::crypto::ring::default_provider().install_default().ok();
-    let runtime = tokio::runtime::Runtime::new()?;
+    // On one thread, a simulation does things in the same order every time.
+    let mut runtime = if simulates { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    let runtime = runtime.enable_all().build()?;
     let result = runtime.block_on(async {
         match command {
             Command::Run(args) => args.run().await,
+            Command::Plan(args) => args.run().await,
+            Command::Crds(args) => args.run().await,
+            Command::Completions(args) => args.run(),
             Command::Module(command) => command.run().await,
         }
     });

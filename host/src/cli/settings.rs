@@ -52,6 +52,11 @@ impl SettingsArgs {
         settings
     }
 
+    /// The modules that have settings.
+    pub fn modules(&self) -> std::collections::BTreeSet<&str> {
+        self.settings.iter().map(|setting| setting.module.as_str()).collect()
+    }
+
     /// Refuses settings for a module that is not among these, which would otherwise do nothing.
     pub fn require_known<'a>(&self, modules: impl IntoIterator<Item = &'a str>) -> anyhow::Result<()> {
         let modules: Vec<_> = modules.into_iter().collect();

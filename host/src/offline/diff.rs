@@ -1,6 +1,7 @@
 //! The difference between two values, for people: only what changed, under the keys that lead to it.
 
-use std::fmt::{self, Write};
+use std::collections::BTreeSet;
+use std::fmt;
 
 use anstyle::{AnsiColor, Style};
 use serde_json::{Map, Value, json};
@@ -88,12 +89,18 @@ impl Diff {
         diff
     }
 
+    /// Compares two objects. Anything else counts as an empty one.
+    pub fn of_objects(before: &Value, after: &Value) -> Self {
+        let empty = Map::new();
+        Self::between(before.as_object().unwrap_or(&empty), after.as_object().unwrap_or(&empty))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.lines.is_empty()
     }
 
     fn maps(&mut self, before: &Map<String, Value>, after: &Map<String, Value>, depth: usize, secrecy: Secrecy) {
-        let keys: std::collections::BTreeSet<_> = before.keys().chain(after.keys()).collect();
+        let keys: BTreeSet<_> = before.keys().chain(after.keys()).collect();
         for key in keys {
             let secrecy = secrecy.of_field(before, key).of_field(after, key);
             match (before.get(key), after.get(key)) {
@@ -171,8 +178,7 @@ impl fmt::Display for Diff {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         for (mark, text) in &self.lines {
             let style = mark.style();
-            write!(out, "  {style}{} {text}{style:#}", mark.sign())?;
-            out.write_char('\n')?;
+            writeln!(out, "  {style}{} {text}{style:#}", mark.sign())?;
         }
         Ok(())
     }
@@ -183,7 +189,7 @@ mod tests {
     use super::*;
 
     fn diff(before: Value, after: Value) -> String {
-        let diff = Diff::between(before.as_object().unwrap(), after.as_object().unwrap());
+        let diff = Diff::of_objects(&before, &after);
         diff.lines.iter().map(|(mark, text)| format!("{}{text}\n", mark.sign())).collect()
     }
 

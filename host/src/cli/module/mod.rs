@@ -3,6 +3,7 @@
 mod new;
 mod pull;
 mod push;
+mod test;
 mod verify;
 
 use anyhow::Result;
@@ -10,6 +11,7 @@ use anyhow::Result;
 #[derive(clap::Subcommand)]
 pub enum Command {
     New(new::Args),
+    Test(test::Args),
     Push(push::Args),
     Pull(pull::Args),
     Verify(verify::Args),
@@ -19,6 +21,7 @@ impl Command {
     pub async fn run(self) -> Result<()> {
         match self {
             Self::New(args) => args.run(),
+            Self::Test(args) => args.run().await,
             Self::Push(args) => args.run().await,
             Self::Pull(args) => args.run().await,
             Self::Verify(args) => args.run().await,

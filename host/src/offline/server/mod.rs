@@ -20,6 +20,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
 
+pub use self::builtin::drop_nulls;
 use self::kinds::{Kinds, crd_kind};
 use self::store::{Store, unreadable};
 use crate::cluster::{ApiError, Catalog, Changes, Cluster, Listing, Mutation, Scope};
@@ -174,7 +175,8 @@ impl Cluster for SimulatedCluster {
 
     async fn list(&self, scope: &Scope) -> Result<Listing, ApiError> {
         self.trust(scope.account.as_ref());
-        if let Some(live) = &self.live {
+        // Only discovery asks for bare metadata, to hear of new CRDs, and a plan has none.
+        if let Some(live) = self.live.as_ref().filter(|_| !scope.metadata_only) {
             let listing = live.list(&Scope::new(scope.kind.clone(), &scope.filter, None)).await;
             for object in listing.map(Some).or_else(none_if_not_served)?.into_iter().flat_map(|listing| listing.objects)
             {

@@ -1,0 +1,39 @@
+//! `kubewright crds`.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+
+use super::loading::Loader;
+use super::settings::SettingsArgs;
+use crate::modules::{FetchArgs, Source};
+use crate::offline::text::{print, yaml};
+
+const EXAMPLES: &str = "Examples:
+  kubewright crds | kubectl apply --server-side -f -
+  kubewright crds tier ./my-module.wasm > crds.yaml";
+
+/// Print the CustomResourceDefinitions that modules need
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A builtin's name, a file or an oci:// reference [default: PolicyModule's CRD and every builtin's]
+    #[arg(value_name = "MODULE")]
+    modules: Vec<Source>,
+
+    #[command(flatten)]
+    settings: SettingsArgs,
+
+    #[command(flatten)]
+    fetch: FetchArgs,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<()> {
+        let modules = Loader::new(&self.fetch)?.modules(&self.modules, &self.settings, None).await?;
+        let mut names = HashSet::new();
+        let crds = modules.iter().flat_map(|module| &module.description.crds);
+        let distinct = crds.filter(|crd| names.insert(&crd["metadata"]["name"]));
+        print(&distinct.map(|crd| format!("---\n{}", yaml(crd))).collect::<String>())
+    }
+}

@@ -1,0 +1,135 @@
+//! `kubewright plan`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+
+use super::connection::ConnectionArgs;
+use super::loading::{Loader, spinner};
+use super::settings::SettingsArgs;
+use crate::cluster::ApiServer;
+use crate::modules::{FetchArgs, Source};
+use crate::offline::server::SimulatedCluster;
+use crate::offline::simulation::Simulation;
+use crate::offline::text::{print, printable, yaml};
+use crate::offline::{input, report, what_if};
+
+const EXAMPLES: &str = "Examples:
+  kubewright plan -f manifests/
+  kubewright plan -f tenant.yaml --module tenant-resource -o yaml
+  helm template . | kubewright plan -f - --module ./my-module.wasm
+  kubewright plan --cluster --lose-node worker-2
+  kubewright plan --cluster -f edited-tier.yaml";
+
+/// Show what modules would do to objects in files or in a cluster, and write nothing
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+#[command(mut_arg("kubeconfig", |arg| arg.requires("cluster")), mut_arg("context", |arg| arg.requires("cluster")))]
+pub struct Args {
+    /// Objects as YAML or JSON: a file, a folder, or - for standard input
+    #[arg(long = "filename", short, value_name = "FILE|DIR|-", num_args = 1.., required_unless_present = "cluster")]
+    files: Vec<PathBuf>,
+
+    /// Plan over the live cluster, read-only, with the files laid over it
+    #[arg(long)]
+    cluster: bool,
+
+    /// A builtin's name, a file or an oci:// reference [default: every builtin]
+    #[arg(long = "module", value_name = "MODULE")]
+    modules: Vec<Source>,
+
+    #[command(flatten)]
+    settings: SettingsArgs,
+
+    /// Suppose that this Node stopped reporting 10 minutes ago
+    #[arg(long, value_name = "NAME")]
+    lose_node: Vec<String>,
+
+    /// Suppose that this Node is cordoned
+    #[arg(long, value_name = "NAME")]
+    cordon: Vec<String>,
+
+    /// The time that modules see, such as 2026-01-31T12:00:00Z [default: the present]
+    #[arg(long, value_name = "TIME")]
+    now: Option<Timestamp>,
+
+    /// The namespace of objects that name none [default: the context's with --cluster, else default]
+    #[arg(long, short, value_name = "NAME")]
+    namespace: Option<String>,
+
+    /// The namespace that the controller runs in, where modules keep their own state [default: as --namespace]
+    #[arg(long, value_name = "NAME")]
+    host_namespace: Option<String>,
+
+    /// The changes with Secret values hidden, or every object's end state as a List with them
+    #[arg(long, short, value_name = "FORMAT", default_value = "diff")]
+    output: Format,
+
+    #[command(flatten)]
+    fetch: FetchArgs,
+
+    #[command(flatten)]
+    connection: ConnectionArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Diff,
+    Yaml,
+    Json,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<()> {
+        let manifests = input::read(&self.files)?;
+        if manifests.is_empty() && !self.files.is_empty() {
+            warn("the input holds no objects");
+        }
+        let (cluster, context_namespace) = self.simulated_cluster().await?;
+        let namespace = self.namespace.clone().unwrap_or(context_namespace);
+        let host_namespace = Some(self.host_namespace.clone().unwrap_or_else(|| namespace.clone()));
+        let modules =
+            Loader::new(&self.fetch)?.modules(&self.modules, &self.settings, host_namespace.as_deref()).await?;
+
+        cluster.assume_crds(modules.iter().flat_map(|module| &module.description.crds))?;
+        cluster.load(manifests, &namespace).await?.iter().for_each(|warning| warn(warning));
+        for node in &self.lose_node {
+            what_if::lose_node(&cluster, node).await.context("--lose-node")?;
+        }
+        for node in &self.cordon {
+            what_if::cordon(&cluster, node).await.context("--cordon")?;
+        }
+        let progress = spinner("planning: {human_pos} calls");
+        let outcome = Simulation { cluster: cluster.clone(), modules, host_namespace, progress }.settle().await?;
+
+        print(&match self.output {
+            Format::Diff => outcome.to_string(),
+            Format::Yaml => yaml(&report::end_state(&cluster)?),
+            Format::Json => format!("{:#}\n", report::end_state(&cluster)?),
+        })?;
+        for account in cluster.trusted_accounts() {
+            warn(&format!("the plan supposes that the ServiceAccount {account} may do all that is done in its name"));
+        }
+        let problems = &outcome.problems;
+        problems.iter().for_each(|problem| eprintln!("error: {}", printable(problem)));
+        ensure!(problems.is_empty(), "the plan is incomplete");
+        Ok(())
+    }
+
+    /// With the namespace that kubectl would use.
+    async fn simulated_cluster(&self) -> Result<(Arc<SimulatedCluster>, String)> {
+        let now = self.now.unwrap_or_else(Timestamp::now);
+        if !self.cluster {
+            return Ok((Arc::new(SimulatedCluster::empty(now)), "default".into()));
+        }
+        let config = self.connection.config().await?;
+        let namespace = config.default_namespace.clone();
+        Ok((Arc::new(SimulatedCluster::over(Arc::new(ApiServer::new(config)?), now).await?), namespace))
+    }
+}
+
+fn warn(message: &str) {
+    eprintln!("warning: {}", printable(message));
+}
