@@ -8,6 +8,10 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, fmt};
 
+/// Where the engine logs what it also keeps in a runner's status.
+const TROUBLES: [&str; 3] =
+    ["kubewright::engine::pass::aftermath", "kubewright::engine::subjects", "kubewright::cache"];
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Logging")]
 pub struct LoggingArgs {
@@ -37,7 +41,7 @@ impl LoggingArgs {
         // Libraries' own lines repeat the errors that the host reports, and at lower levels may quote requests.
         let mut ours = Targets::new().with_target("kubewright", self.log_level);
         if simulates && self.log_level < LevelFilter::DEBUG {
-            ours = ours.with_targets(["kubewright::engine", "kubewright::cache"].map(|it| (it, LevelFilter::ERROR)));
+            ours = ours.with_targets(TROUBLES.map(|it| (it, LevelFilter::ERROR)));
         }
         tracing_subscriber::registry().with(lines.with_filter(ours)).init();
     }

@@ -6,8 +6,8 @@ mod crds;
 mod loading;
 mod logging;
 mod module;
-mod replica;
 mod plan;
+mod replica;
 mod run;
 mod settings;
 

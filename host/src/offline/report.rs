@@ -24,7 +24,7 @@ pub fn end_state(cluster: &SimulatedCluster) -> Result<Value> {
     Ok(json!({"apiVersion": "v1", "kind": "List", "items": Value::Array(items)}))
 }
 
-/// Each object that changed or got an Event, and a count.
+/// Each object that changed or got an Event, and a count. Those with Events, which tell the story, come first.
 impl fmt::Display for Outcome {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let mut sections: BTreeMap<_, (Option<&Change>, Vec<&Event>)> = BTreeMap::new();
@@ -35,7 +35,8 @@ impl fmt::Display for Outcome {
         for event in &self.events {
             sections.entry(order(&event.regarding)).or_default().1.push(event);
         }
-        for ((_, target), (change, events)) in sections {
+        let (eventful, quiet): (Vec<_>, Vec<_>) = sections.into_iter().partition(|(_, (_, events))| !events.is_empty());
+        for ((_, target), (change, events)) in eventful.into_iter().chain(quiet) {
             let mark = change.map_or(Mark::Context, |change| change.mark);
             let (bold, dim) = (mark.style().bold(), Style::new().dimmed());
             let version = printable(&target.kind.api_version);
