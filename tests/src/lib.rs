@@ -20,6 +20,7 @@ mod objects;
 mod pki;
 mod process;
 mod programs;
+mod proxy;
 mod scenarios;
 mod wait;
 
@@ -33,5 +34,6 @@ pub use objects::{Objects, Watch};
 pub use pki::{Pki, http_client};
 pub use process::{Process, Signal, free_port, stdout_of};
 pub use programs::{build_guest, kubewright, module, program, repository, target_dir};
+pub use proxy::{Fault, ProxiedRequest, Proxy};
 pub use scenarios::run_scenarios;
 pub use wait::{PATIENCE, consistently, eventually, eventually_eq, eventually_some, eventually_within};
