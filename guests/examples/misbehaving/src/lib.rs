@@ -143,6 +143,15 @@ impl Module for Misbehaving {
         }
         Ok(plan)
     }
+
+    /// Does as the object's `data.verdict` says.
+    fn admit(review: &Review<Settings>, _: &Cluster) -> Result<Verdict> {
+        match review.request.object["data"]["verdict"].as_str() {
+            Some("deny") => Ok(Verdict::Deny { code: 429, message: "told to deny".into() }),
+            Some("trap") => panic!("told to trap"),
+            _ => Ok(Verdict::Allow),
+        }
+    }
 }
 
 fn commit(fault: &Fault, subject: &Key, cluster: &Cluster, plan: &mut Plan) -> Result<()> {
