@@ -9,6 +9,9 @@ use ring::digest::{SHA256, digest};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
+/// Room for some 50 versions of the largest builtin.
+const MAX_CACHE_BYTES: u64 = 512 << 20;
+
 pub fn load_or_compile(engine: &Engine, folder: Option<&Path>, wasm: &[u8]) -> Result<Component> {
     let compile = || Component::from_binary(engine, wasm).map_err(anyhow::Error::from).context("cannot compile it");
     let Some(folder) = folder else { return compile() };
@@ -40,5 +43,43 @@ fn store(component: &Component, folder: &Path, path: &Path) -> Result<()> {
     file.write_all(&component.serialize()?)?;
     file.as_file().sync_all()?;
     file.persist(path)?;
+    trim(folder, MAX_CACHE_BYTES)
+}
+
+/// Removes the oldest files beyond a total size. Code that is mapped stays usable.
+fn trim(folder: &Path, mut room: u64) -> Result<()> {
+    let describe = |entry: std::fs::DirEntry| {
+        let metadata = entry.metadata().ok()?;
+        Some((metadata.modified().ok()?, metadata.len(), entry.path()))
+    };
+    let mut files: Vec<_> = std::fs::read_dir(folder)?.flatten().filter_map(describe).collect();
+    files.sort();
+    for (_, size, path) in files.into_iter().rev() {
+        match room.checked_sub(size) {
+            Some(left) => room = left,
+            None => std::fs::remove_file(path)?,
+        }
+    }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, SystemTime};
+
+    #[test]
+    fn the_oldest_code_goes_when_the_cache_is_full() {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, seconds) in [("old", 1), ("new", 2)] {
+            let file = std::fs::File::create(folder.path().join(name)).unwrap();
+            file.set_len(10)
+                .and_then(|()| file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds)))
+                .unwrap();
+        }
+        let kept_within = |room| {
+            super::trim(folder.path(), room).map(|()| ["old", "new"].map(|name| folder.path().join(name).exists()))
+        };
+        assert_eq!(kept_within(20).unwrap(), [true, true]);
+        assert_eq!(kept_within(19).unwrap(), [false, true]);
+    }
 }
