@@ -66,11 +66,16 @@ impl Reader {
         account: Option<&Account>,
         reading: Reading<'_>,
     ) -> Result<Snapshot, ReadError> {
-        let mut lookup = Lookup { filter, shape, account: None };
+        // Once the host has been refused this kind, each further try would leave another refused watch retrying.
+        let account_first = account.is_some() && shelf.is_refused_to_host(&filter);
+        let [first, second] = if account_first { [account, None] } else { [None, account] };
+        let mut lookup = Lookup { filter, shape, account: first.cloned() };
         match shelf.read(&lookup, reading).await {
-            Err(ReadError::Denied(_)) if account.is_some() => {
-                lookup.account = account.cloned();
-                shelf.read(&lookup, reading).await
+            Err(ReadError::Denied(refusal)) if account.is_some() => {
+                lookup.account = second.cloned();
+                let result = shelf.read(&lookup, reading).await;
+                // Of two refusals the account's is the one to mend.
+                result.map_err(|error| if account_first { ReadError::Denied(refusal) } else { error })
             }
             result => result,
         }

@@ -119,7 +119,8 @@ impl Shelf {
             ReadError::Denied(format!("the module has reached its limit of watches, reading {}", self.kind.resource()))
         })?;
 
-        let peers = state.sources.values().filter(|source| source.account == lookup.account && state.may_widen);
+        let may_widen = !state.too_narrow_rights.contains(&lookup.account);
+        let peers = state.sources.values().filter(|source| source.account == lookup.account && may_widen);
         let filter =
             widen::scope_for(&self.kind, &lookup.filter, &peers.map(|source| &source.filter).collect::<Vec<_>>());
         let (id, scope) = (state.next_id(), Scope::new(self.kind.clone(), &filter, lookup.account.clone()));
@@ -131,6 +132,14 @@ impl Shelf {
         state.sources.insert(id, source);
         state.attach(view, id, false);
         Ok(id)
+    }
+
+    /// Whether the host's own account was refused a watch on this kind, and has none that covers the filter.
+    pub fn is_refused_to_host(&self, filter: &Filter) -> bool {
+        let state = self.state.lock();
+        let own = || state.sources.values().filter(|source| source.account.is_none());
+        own().any(|source| matches!(source.status, Status::Failed(ReadError::Denied(_))))
+            && !own().any(|source| source.status == Status::Synced && source.filter.covers(filter))
     }
 
     /// The newest version that any watch holds.
@@ -186,8 +195,8 @@ impl Shelf {
                 return;
             }
             if source.widened && matches!(error, ReadError::Denied(_)) {
-                // The host's rights may reach as far as the reads and no further.
-                state.may_widen = false;
+                let account = source.account.clone();
+                state.too_narrow_rights.insert(account);
                 state.remove_source(id);
             } else {
                 state.set_status(id, Status::Failed(error));

@@ -1,6 +1,6 @@
 //! Which views read from which sources. All of it is synchronous, under the shelf's lock.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -57,14 +57,15 @@ pub struct State {
     views: HashMap<ViewId, View>,
     view_ids: HashMap<Arc<Lookup>, ViewId>,
     last_id: u64,
-    pub may_widen: bool,
+    /// Those who were refused a widened watch: their rights may reach as far as the reads and no further.
+    pub too_narrow_rights: HashSet<Option<Account>>,
     pub closed: bool,
 }
 
 impl State {
     pub fn new(kind: Arc<ServedKind>) -> Self {
-        let (sources, views, view_ids) = Default::default();
-        Self { kind, sources, views, view_ids, last_id: 0, may_widen: true, closed: false }
+        let (sources, views, view_ids, too_narrow_rights) = Default::default();
+        Self { kind, sources, views, view_ids, last_id: 0, too_narrow_rights, closed: false }
     }
 
     pub fn next_id(&mut self) -> u64 {
