@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::contract::{Answer, Ask, Plan, Request, Write};
+use crate::contract::{Answer, Ask, Operation, Plan, ReadError, Request, Write};
 use crate::object::{Key, Object, ObjectRef, Path, changed_paths};
 use crate::sandbox::CallError;
 use crate::write::{Outcome, patched};
@@ -90,9 +90,8 @@ impl Difference {
     const MAX_FIELDS: usize = 5;
 
     pub(super) fn of(write: &Write, before: Option<&Object>) -> Self {
-        use crate::contract::Operation::{Apply, MergePatch};
         let as_patch = match &write.operation {
-            Apply(body) => MergePatch(body.clone()),
+            Operation::Apply(body) => Operation::MergePatch(body.clone()),
             other => other.clone(),
         };
         let changes = |before| Some(changed_paths(&before, &patched(&as_patch, &before)?));
@@ -115,7 +114,7 @@ impl fmt::Display for Difference {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Status {
     /// By reconciler: why its subjects are not known. One whose kind is not installed is here too.
-    pub unlisted: BTreeMap<String, crate::contract::ReadError>,
+    pub unlisted: BTreeMap<String, ReadError>,
     /// What went wrong in each subject's last run: an error, a denial, a failed write, or never settling.
     pub troubles: BTreeMap<Subject, String>,
     /// The writes that each subject's last run withheld.
@@ -125,6 +124,6 @@ pub struct Status {
 impl Status {
     /// Every reconciler knows its subjects, or knows that their kind is not installed.
     pub fn is_synced(&self) -> bool {
-        self.unlisted.values().all(|error| matches!(error, crate::contract::ReadError::NoSuchKind(_)))
+        self.unlisted.values().all(|error| matches!(error, ReadError::NoSuchKind(_)))
     }
 }

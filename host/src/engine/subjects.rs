@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 use super::reader::Reader;
 use super::runner::Context;
 use crate::backoff::Backoff;
-use crate::cache::{Listener, Reading, Shape};
+use crate::cache::{Listener, Notice, Reading, Shape};
 use crate::contract::{Collection, Query, ReadError, Reconciler};
 use crate::object::{Key, Projection, Selector};
 use crate::schedule::{Busy, Members};
@@ -100,7 +100,7 @@ impl Context {
 struct OnlyResets(Arc<dyn Listener>);
 
 impl Listener for OnlyResets {
-    fn notify(&self, _: crate::cache::Notice<'_>) {
-        self.0.notify(crate::cache::Notice::Reset("the way to the subjects changed"));
+    fn notify(&self, _: Notice<'_>) {
+        self.0.notify(Notice::Reset("the way to the subjects changed"));
     }
 }

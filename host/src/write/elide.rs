@@ -1,8 +1,9 @@
 //! Tells whether a write would change anything. When in doubt, it would.
 
-use serde_json::Value;
+use json_patch::PatchOperation;
+use serde_json::{Map, Value};
 
-use super::body::{holds_plain_data, stamp};
+use super::body::{holds_plain_data, is_empty, stamp};
 use super::ownership::{Rule, is_settled};
 use crate::contract::{Operation, Write};
 use crate::object::Object;
@@ -32,12 +33,7 @@ pub fn patched(operation: &Operation, before: &Value) -> Option<Value> {
     let mut after = before.clone();
     match operation {
         Operation::MergePatch(patch) => json_patch::merge(&mut after, patch),
-        // Copying is left to the server, which bounds it: a few dozen steps could fill any memory.
-        Operation::JsonPatch(patch)
-            if !patch.iter().any(|step| {
-                matches!(step, json_patch::PatchOperation::Copy(_) | json_patch::PatchOperation::Move(_))
-            }) && is_shallow(patch) =>
-        {
+        Operation::JsonPatch(patch) if patch.iter().all(is_bounded) => {
             json_patch::patch_unsafe(&mut after, patch).ok()?;
         }
         _ => return None,
@@ -45,27 +41,28 @@ pub fn patched(operation: &Operation, before: &Value) -> Option<Value> {
     Some(after)
 }
 
-/// Steps that each add below the last could otherwise nest a value until dropping it overflows the stack.
-fn is_shallow(patch: &json_patch::Patch) -> bool {
-    patch.iter().all(|step| step.path().count() <= 64)
+/// Other steps are left to the server: a few dozen copies could fill any memory, and moves or long paths could nest
+/// a value until dropping it overflows the stack.
+fn is_bounded(step: &PatchOperation) -> bool {
+    !matches!(step, PatchOperation::Copy(_) | PatchOperation::Move(_)) && step.path().count() <= 64
 }
 
 /// The server drops empty labels, annotations, finalizers and owner references.
 fn stores_the_same(mut left: Value, mut right: Value) -> bool {
     for metadata in [&mut left, &mut right].into_iter().filter_map(|it| it.get_mut("metadata")?.as_object_mut()) {
-        metadata.retain(|_, value| !super::body::is_empty(value));
+        metadata.retain(|_, value| !is_empty(value));
     }
     left == right
 }
 
 /// The part of a body that a manager can own.
-fn claims(body: &Value) -> serde_json::Map<String, Value> {
+fn claims(body: &Value) -> Map<String, Value> {
     let mut desired = body.as_object().cloned().unwrap_or_default();
     desired.retain(|key, _| key != "apiVersion" && key != "kind");
     if let Some(Value::Object(metadata)) = desired.get_mut("metadata") {
         metadata.retain(|key, _| key != "name" && key != "namespace");
     }
-    desired.retain(|key, value| key != "metadata" || !super::body::is_empty(value));
+    desired.retain(|key, value| key != "metadata" || !is_empty(value));
     desired
 }
 

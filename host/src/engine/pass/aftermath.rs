@@ -1,7 +1,7 @@
 //! What a run leaves behind: its note, its Events, and its entry in the runner's status.
 
 use super::{Memory, Planned};
-use crate::contract::{Event, FailedWrite, Severity};
+use crate::contract::{Event, FailedWrite, Severity, Write};
 use crate::engine::reader::Trail;
 use crate::engine::runner::Context;
 use crate::engine::{Difference, Failure};
@@ -100,7 +100,7 @@ impl Context {
     }
 }
 
-fn failed_write(write: &crate::contract::Write, outcome: &Outcome) -> Option<FailedWrite> {
+fn failed_write(write: &Write, outcome: &Outcome) -> Option<FailedWrite> {
     let Outcome::Failed(error) = outcome else { return None };
     Some(FailedWrite {
         target: write.target.clone(),

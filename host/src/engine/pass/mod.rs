@@ -10,14 +10,14 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
 use self::pacing::Pacing;
-use super::reader::Reader;
+use super::reader::{Reader, Trail};
 use super::runner::Context;
 use super::{Clock, Failure, Mode, Report};
 use crate::cache::Subscription;
 use crate::contract::{FailedWrite, Plan, Request};
 use crate::metrics::labels;
 use crate::sandbox::CallError;
-use crate::schedule::{SubjectId, Ticket, Waker};
+use crate::schedule::{SubjectId, Ticket, Trigger, Waker};
 use crate::write::{EventMemory, Execution, Futile, Outcome, Step};
 
 /// What the host keeps of a subject from one run to the next.
@@ -90,6 +90,8 @@ impl Context {
         let forgotten = self.queue.finish(id, next, || self.memories.lock().remove(id));
         if forgotten.is_some() {
             self.forget(id);
+            // If it has come back meanwhile, that may have removed the traces of its new run.
+            self.queue.wake(id, Trigger::Retry);
         }
         self.open_notes_if_ready(id.reconciler);
     }
@@ -138,7 +140,7 @@ impl Context {
         Planned { request, log: outcome.log, original, result, bytes: outcome.bytes }
     }
 
-    fn report(&self, trigger: String, planned: Planned, trail: super::reader::Trail, outcomes: Vec<Outcome>) -> Report {
+    fn report(&self, trigger: String, planned: Planned, trail: Trail, outcomes: Vec<Outcome>) -> Report {
         Report {
             module: self.name.clone(),
             trigger,
