@@ -9,6 +9,7 @@ use crate::{Account, Key, Kind, ObjectRef, Path, Selector, projection_of};
 
 /// Why a read has no answer. None of these means "absent", so none is a reason to prune.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum ReadError {
     /// Grants or RBAC forbid it, or the named account is missing.
     #[error("{0}")]
@@ -29,6 +30,7 @@ pub enum ReadError {
 
 /// Where an answer comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Consistency {
     /// From the cache; a change wakes this subject.
     #[default]
@@ -41,6 +43,7 @@ pub enum Consistency {
 
 /// A kind in one version, as the server serves it.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ServedKind {
     /// The group, version and kind.
     pub kind: Kind,
@@ -54,6 +57,7 @@ pub struct ServedKind {
 
 /// What a [`Read`] looks at.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Source {
     /// Objects of a kind.
     Objects(Kind),
@@ -61,8 +65,9 @@ pub enum Source {
     Notes(String),
 }
 
-/// A read, as a [`Backend`] gets it.
+/// A read, as the host gets it. Tests see it in `FakeCluster::fail_reads`.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Read {
     /// What it looks at.
     pub source: Source,
@@ -83,7 +88,7 @@ pub struct Read {
 }
 
 /// What answers a [`Cluster`]: the host's imports, or a fake in tests.
-pub trait Backend {
+pub(crate) trait Backend {
     /// The JSON of one object.
     fn get(&self, read: &Read) -> Result<Option<Vec<u8>>, ReadError>;
     /// A JSON array of objects, ordered by namespace and name.
@@ -107,8 +112,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// A cluster that `backend` answers for.
-    pub fn new(backend: Rc<dyn Backend>) -> Self {
+    pub(crate) fn new(backend: Rc<dyn Backend>) -> Self {
         Self { backend }
     }
 
@@ -127,8 +131,7 @@ impl Cluster {
         self.read(Source::Objects(kind.clone()))
     }
 
-    /// Starts a read of the notes of one of this module's reconcilers. Each reads as
-    /// `{"metadata": {"name", "namespace", "labels"}, "note": …, "failures": […], "error": "…"}`.
+    /// Starts a read of the notes of one of this module's reconcilers, each a [`NoteOf`](crate::NoteOf).
     /// They are [`ReadError::Unavailable`] until every subject of that reconciler has run.
     pub fn notes(&self, reconciler: &str) -> Query<'_> {
         self.read(Source::Notes(reconciler.to_owned()))
@@ -183,6 +186,23 @@ impl Cluster {
 /// A read, narrowed by its methods and then run by [`get`](Self::get) or [`list`](Self::list).
 ///
 /// It fetches the fields of the type that it is run for (see [`projection_of`]); `serde_json::Value` gets them all.
+///
+/// ```
+/// # use kubewright_sdk::{prelude::*, testing::FakeCluster};
+/// # const POD: Kind = Kind::new("v1", "Pod");
+/// #[derive(Deserialize)]
+/// struct Pod { metadata: Key }
+///
+/// let mut fake = FakeCluster::new();
+/// for (name, node) in [("web", "a"), ("db", "b")] {
+///     let metadata = json!({"namespace": "shop", "name": name});
+///     fake.add(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"nodeName": node}}));
+/// }
+/// let pods: Vec<Pod> = fake.cluster().query(&POD).in_namespace("shop").where_field("spec.nodeName", "a").list()?;
+/// assert_eq!(pods.len(), 1);
+/// assert_eq!(pods[0].metadata.name, "web");
+/// # Ok::<(), kubewright_sdk::Error>(())
+/// ```
 #[derive(Clone)]
 #[must_use = "a query does nothing until `get` or `list` runs it"]
 pub struct Query<'a> {

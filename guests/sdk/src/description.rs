@@ -7,6 +7,7 @@ use crate::{Kind, Path, Selector, strings};
 /// A module's identity and needs. Its settings schema comes from [`Module::Settings`](crate::Module::Settings).
 #[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
+#[non_exhaustive]
 pub struct Description {
     /// A DNS label: `--set NAME.KEY=VALUE` uses it.
     pub name: String,
@@ -70,6 +71,7 @@ impl Description {
 
 /// What a [`Permission`] allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Verb {
     /// `get`, `list` and being a subject.
     Read,
@@ -88,6 +90,7 @@ pub enum Verb {
 /// Something that the module needs. The host refuses a read outside all of them, and the whole plan of such a write.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
+#[non_exhaustive]
 pub struct Permission {
     /// `""` is the core group, and `*` is any.
     pub api_groups: Vec<String>,
@@ -152,6 +155,7 @@ impl Permission {
 /// One loop of a module.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
+#[non_exhaustive]
 pub struct Reconciler {
     /// Comes back as [`Request::reconciler`](crate::Request::reconciler).
     pub name: String,
@@ -189,6 +193,7 @@ impl Reconciler {
 /// Requests that [`Module::admit`](crate::Module::admit) judges. The webhook fails open.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
+#[non_exhaustive]
 pub struct AdmissionRule {
     /// `""` is the core group.
     pub api_groups: Vec<String>,

@@ -69,7 +69,8 @@ pub mod wasm;
 
 pub use anyhow::{self, Error, Result};
 pub use children::Children;
-pub use cluster::{Backend, Cluster, Consistency, Query, Read, ReadError, ServedKind, Source};
+use cluster::Backend;
+pub use cluster::{Cluster, Consistency, Query, Read, ReadError, ServedKind, Source};
 pub use condition::{Condition, ConditionStatus, Conditions};
 pub use crd::{Column, Crd, IntOrString};
 pub use description::{AdmissionRule, Description, Permission, Reconciler, Verb};

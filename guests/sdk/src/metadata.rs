@@ -13,6 +13,7 @@ pub type Labels = BTreeMap<String, String>;
 /// [`Key`], [`Identity`] or a struct of your own.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Metadata {
     /// The object's name.
     pub name: String,

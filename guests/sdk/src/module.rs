@@ -20,6 +20,37 @@ pub trait Module {
     fn reconcile(request: &Request<Self::Settings>, cluster: &Cluster) -> Result<Plan>;
 
     /// Judges a request that fits one of the module's admission rules. An error lets the request pass.
+    ///
+    /// ```
+    /// # use kubewright_sdk::{prelude::*, testing::FakeCluster};
+    /// struct Guard;
+    ///
+    /// impl Module for Guard {
+    ///     type Settings = NoSettings;
+    ///
+    ///     fn describe(_: &NoSettings, _: &Cluster) -> Result<Description> {
+    ///         Ok(Description::new("guard", "1.0.0")
+    ///             .permission(Permission::new([""], ["namespaces"], [Verb::Admit]))
+    ///             .admission_rule(AdmissionRule::new([""], ["namespaces"], ["DELETE"])))
+    ///     }
+    ///
+    ///     fn reconcile(_: &Request<NoSettings>, _: &Cluster) -> Result<Plan> {
+    ///         Ok(Plan::new())
+    ///     }
+    ///
+    ///     fn admit(review: &Review<NoSettings>, _: &Cluster) -> Result<Verdict> {
+    ///         Ok(match review.request.name.as_str() {
+    ///             "shop" => Verdict::Deny { code: 403, message: "the shop stays".into() },
+    ///             _ => Verdict::Allow,
+    ///         })
+    ///     }
+    /// }
+    ///
+    /// kubewright_sdk::export!(Guard, admit);
+    ///
+    /// assert_ne!(FakeCluster::new().admit::<Guard>(json!({"name": "shop"}))?, Verdict::Allow);
+    /// # Ok::<(), kubewright_sdk::Error>(())
+    /// ```
     fn admit(_review: &Review<Self::Settings>, _cluster: &Cluster) -> Result<Verdict> {
         Ok(Verdict::Allow)
     }
@@ -56,6 +87,7 @@ pub struct NoSettings {}
 
 /// One run of one subject.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Request<S> {
     /// The name of the reconciler.
     pub reconciler: String,
@@ -71,6 +103,7 @@ pub struct Request<S> {
 
 /// A write that the server refused or never answered.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct FailedWrite {
     /// The object that was to be written.
     pub target: ObjectRef,
@@ -84,8 +117,16 @@ pub struct FailedWrite {
     pub message: String,
 }
 
+impl FailedWrite {
+    /// A failed write to the object itself, for a test.
+    pub fn new(target: impl Into<ObjectRef>, code: u16, reason: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { target: target.into(), subresource: None, code, reason: reason.into(), message: message.into() }
+    }
+}
+
 /// A request to the API server that awaits a verdict.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Review<S> {
     /// What is asked.
     pub request: AdmissionRequest,
@@ -98,6 +139,7 @@ pub struct Review<S> {
 /// The `request` of an AdmissionReview.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct AdmissionRequest {
     /// `CREATE`, `UPDATE`, `DELETE` or `CONNECT`.
     pub operation: String,
@@ -124,6 +166,7 @@ pub struct AdmissionRequest {
 /// The maker of a request.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct UserInfo {
     /// The user's name.
     pub username: String,
@@ -133,6 +176,7 @@ pub struct UserInfo {
 
 /// The answer to a [`Review`].
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Verdict {
     /// Let it pass.
     Allow,

@@ -6,11 +6,12 @@ use crate::Key;
 
 /// What [`Cluster::notes`](crate::Cluster::notes) gives for one subject, whose note is a `T`.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
+#[non_exhaustive]
 pub struct NoteOf<T> {
     /// The subject.
     #[serde(rename = "metadata")]
     pub subject: Key,
-    /// What its last plan published.
+    /// What its last plan published. A subject whose calls have all failed has none.
     pub note: Option<T>,
     /// The writes of that plan that failed.
     #[serde(default)]
@@ -22,6 +23,7 @@ pub struct NoteOf<T> {
 /// A failed write, as a note shows it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct NotedFailure {
     /// The target's group and version.
     pub api_version: String,

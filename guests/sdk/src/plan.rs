@@ -20,6 +20,7 @@ pub struct WriteId(pub u32);
 /// assert_eq!(plan.events[0].after, Some(scaled));
 /// ```
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Plan {
     /// Independent writes run concurrently; writes to one object run in this order.
     pub writes: Vec<Write>,
@@ -43,6 +44,20 @@ impl Plan {
         WriteId(self.writes.len() as u32 - 1)
     }
 
+    /// The ids of the writes so far, in their order.
+    ///
+    /// ```
+    /// # use kubewright_sdk::prelude::*;
+    /// # let node = |name: &str| Kind::new("v1", "Node").at(Key::cluster(name));
+    /// let mut plan = Plan::new();
+    /// plan.writes.extend([Write::delete(node("a")), Write::delete(node("b"))]);
+    /// let last = Write::delete(node("c")).after(plan.write_ids());
+    /// assert_eq!(last.after.len(), 2);
+    /// ```
+    pub fn write_ids(&self) -> impl Iterator<Item = WriteId> + use<> {
+        (0..self.writes.len() as u32).map(WriteId)
+    }
+
     /// Adds an Event.
     pub fn event(&mut self, event: Event) {
         self.events.push(event);
@@ -64,8 +79,15 @@ impl Plan {
     }
 }
 
+impl FromIterator<Write> for Plan {
+    fn from_iter<I: IntoIterator<Item = Write>>(writes: I) -> Self {
+        Self { writes: writes.into_iter().collect(), ..Self::default() }
+    }
+}
+
 /// What one subject tells the module's other reconcilers. It is held in the host's memory.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Note {
     /// Read back as the field `note`.
     pub body: Value,
@@ -75,6 +97,7 @@ pub struct Note {
 
 /// What a [`Write`] does.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Operation {
     /// See [`Write::apply`].
     Apply(Value),
@@ -103,6 +126,7 @@ pub enum Priority {
 /// One write. The host pins it to the target as this call read it; if that has changed, the subject is planned again.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use = "a write does nothing until it is added to a plan"]
+#[non_exhaustive]
 pub struct Write {
     /// The object to write.
     pub target: ObjectRef,
@@ -270,6 +294,7 @@ pub enum Severity {
 /// A Kubernetes Event. While consecutive plans of a subject hold the same one, it is sent once.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use = "an event does nothing until it is added to a plan"]
+#[non_exhaustive]
 pub struct Event {
     /// Its type.
     pub severity: Severity,

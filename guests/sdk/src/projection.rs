@@ -46,6 +46,9 @@ impl<const N: usize> From<[&str; N]> for Path {
 /// It looks through structs, `Option`, `Vec`, `Box` and newtypes. Anything else is read whole: maps, enums,
 /// [`serde_json::Value`], a struct with `#[serde(flatten)]`, and a struct where it recurs inside itself.
 ///
+/// Objects and list elements on the way to a field are kept even if they lack it, and a string, number or boolean on
+/// the way reads as `null`. So a field that may be a struct or a scalar must be an enum or a `Value`.
+///
 /// ```
 /// # use kubewright_sdk::{prelude::*, projection_of};
 /// #[derive(Deserialize)]

@@ -8,6 +8,7 @@ use crate::{Labels, strings};
 
 /// What is wrong with a selector, a label key or a label value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum InvalidSelector {
     /// A key breaks the syntax of labels.
     #[error(

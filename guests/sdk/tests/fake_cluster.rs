@@ -96,7 +96,7 @@ fn children_and_note_go_with_their_owner_once_its_finalizers_have() {
     assert_eq!(config_maps(&fake), ["foreign", "summary", "tea"]);
 
     let release = Write::remove_finalizers(SHOP.at(key("s")), &["hold".into()], &["hold"]);
-    fake.apply(&Plan { writes: release.into_iter().collect(), ..Plan::new() });
+    fake.apply(&Plan::from_iter(release));
     fake.settle::<Shops>().unwrap();
     assert_eq!(config_maps(&fake), ["foreign", "summary"]);
     assert_eq!(fake.get(&CONFIG_MAP, &key("summary")).unwrap()["data"]["shops"], "0");
@@ -113,7 +113,7 @@ fn an_apply_withdraws_its_own_fields_and_conflicts_with_those_of_others() {
         apply("b", json!({"x": "2"})),
         apply("a", json!({})).after(WriteId(3)),
     ];
-    let outcomes = fake.apply(&Plan { writes, ..Plan::new() });
+    let outcomes = fake.apply(&Plan::from_iter(writes));
     assert!(matches!(&outcomes[3..], [Outcome::Failed(failed), Outcome::Skipped] if failed.code == 409));
     assert_eq!(fake.get(&CONFIG_MAP, &key("c")).unwrap()["data"], json!({"x": "1", "z": "1"}));
 }

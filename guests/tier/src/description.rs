@@ -8,11 +8,12 @@ use crate::workload::WorkloadKind;
 use crate::{MODULE, Settings, kinds, marks, nodes, resizer, status, storage, tier};
 
 pub fn describe(settings: &Settings, cluster: &Cluster) -> Description {
-    let description = Description::new(MODULE, env!("CARGO_PKG_VERSION"))
+    let mut description = Description::new(MODULE, env!("CARGO_PKG_VERSION"))
         .summary(env!("CARGO_PKG_DESCRIPTION"))
         .crd(tier::crd())
         .admission_rule(AdmissionRule::new([""], ["pods/eviction"], ["CREATE"]).timeout_seconds(5));
-    Description { permissions: permissions(settings, cluster), reconcilers: reconcilers(), ..description }
+    (description.permissions, description.reconcilers) = (permissions(settings, cluster), reconcilers());
+    description
 }
 
 fn reconcilers() -> Vec<Reconciler> {

@@ -18,6 +18,8 @@ struct Settings {
     group: String,
     version: u32,
     fault: Option<Fault>,
+    /// Asks for leave to read and write anything.
+    ask_for_all: bool,
     /// A read to make. If it is refused the call fails.
     read: Option<Access>,
     /// Writes to add to the plan.
@@ -99,11 +101,9 @@ impl Access {
             "jsonPatch" => Operation::JsonPatch(body),
             _ => Operation::MergePatch(body),
         };
-        Write {
-            subresource: self.subresource.clone(),
-            field_manager: self.field_manager.clone(),
-            ..Write::new(self.target(), operation).as_account(self.account())
-        }
+        let mut write = Write::new(self.target(), operation).as_account(self.account());
+        (write.subresource, write.field_manager) = (self.subresource.clone(), self.field_manager.clone());
+        write
     }
 }
 
@@ -114,9 +114,12 @@ impl Module for Misbehaving {
 
     fn describe(settings: &Settings, _: &Cluster) -> Result<Description> {
         let subjects = Selector::equals(GROUP_LABEL, &settings.group);
-        let description = Description::new("misbehaving", "1.0.0")
+        let mut description = Description::new("misbehaving", "1.0.0")
             .permission(Permission::new([""], ["configmaps"], [Verb::Read, Verb::Patch]).matching(&subjects))
             .reconciler(Reconciler::new("copy", &CONFIG_MAP).matching(subjects));
+        if settings.ask_for_all {
+            description.permissions.push(Permission::new(["*"], ["*"], [Verb::Read, Verb::Create, Verb::Patch]));
+        }
         Ok(match &settings.admit {
             Some((group, resource)) => description.admission_rule(AdmissionRule::new([group], [resource], ["UPDATE"])),
             None => description,

@@ -10,6 +10,7 @@ use crate::{FailedWrite, Operation, Plan, Write, WriteId};
 
 /// What came of one write.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Outcome {
     /// It would have changed nothing, so the host would not have sent it.
     Unneeded,

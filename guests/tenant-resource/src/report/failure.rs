@@ -50,7 +50,7 @@ mod tests {
 
     fn explain(code: u16, message: &str) -> String {
         let target = Kind::new("v1", "Secret").at(Key::namespaced("a", "b"));
-        let failed = FailedWrite { target, subresource: None, code, reason: "Why".into(), message: message.into() };
+        let failed = FailedWrite::new(target, code, "Why", message);
         explain_failure(&failed, false).message
     }
 

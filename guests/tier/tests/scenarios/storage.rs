@@ -68,8 +68,8 @@ fn is_evicting(world: &World) -> bool {
 
 fn is_held(world: &World, pod: &str) -> bool {
     match world.fake.admit::<TierController>(json!({"namespace": "shop", "name": pod})).unwrap() {
-        Verdict::Allow => false,
         Verdict::Deny { code, message } => code == 429 && message.contains("secured vol;"),
+        _ => false,
     }
 }
 
