@@ -1,6 +1,6 @@
 //! The modules that this replica runs. Leases, admission, readiness and metrics all follow it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -15,7 +15,18 @@ pub struct Roster {
     /// Never pruned: a module that comes back must find the fence that its Lease opens.
     fences: Mutex<BTreeMap<String, Fence>>,
     members: Mutex<BTreeMap<String, Member>>,
+    /// The names of the PolicyModules that this replica is asked to run.
+    asked: Mutex<BTreeSet<String>>,
     complete: AtomicBool,
+}
+
+/// Held while a module is asked for, whether a version of it runs or not.
+pub struct Claim(Arc<Roster>, String);
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.0.asked.lock().remove(&self.1);
+    }
 }
 
 /// The running version of a module.
@@ -28,13 +39,25 @@ pub struct Member {
 
 impl Roster {
     pub fn new(elected: bool) -> Arc<Self> {
-        Arc::new(Self { elected, fences: Mutex::default(), members: Mutex::default(), complete: false.into() })
+        let (fences, members, asked, complete) = Default::default();
+        Arc::new(Self { elected, fences, members, asked, complete })
     }
 
     /// The fence for every version of the module of this name.
     pub fn fence(&self, name: &str) -> Fence {
         let new = if self.elected { Fence::closed } else { Fence::open };
         self.fences.lock().entry(name.to_owned()).or_insert_with(new).clone()
+    }
+
+    pub fn claim(self: &Arc<Self>, name: &str) -> Claim {
+        self.asked.lock().insert(name.to_owned());
+        Claim(self.clone(), name.to_owned())
+    }
+
+    /// Every module that this replica is asked to run, loaded or not, with its fence.
+    pub fn claims(&self) -> BTreeMap<String, Fence> {
+        let names = self.asked.lock().clone().into_iter().chain(self.members().into_keys());
+        names.map(|name| (name.clone(), self.fence(&name))).collect()
     }
 
     /// Makes this the running version of its module.

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::loading::Loader;
 use super::settings::SettingsArgs;
-use crate::modules::{FetchArgs, Source};
+use crate::modules::{FetchArgs, Source, policy_module};
 use crate::offline::text::{print, yaml};
 
 const EXAMPLES: &str = "Examples:
@@ -34,6 +34,7 @@ impl Args {
         let mut names = HashSet::new();
         let crds = modules.iter().flat_map(|module| &module.description.crds);
         let distinct = crds.filter(|crd| names.insert(&crd["metadata"]["name"]));
-        print(&distinct.map(|crd| format!("---\n{}", yaml(crd))).collect::<String>())
+        let own = self.modules.is_empty().then(|| policy_module::CRD.to_owned());
+        print(&own.into_iter().chain(distinct.map(yaml)).map(|crd| format!("---\n{crd}")).collect::<String>())
     }
 }

@@ -1,4 +1,4 @@
-//! Loading the modules that a command line names, for commands that use each of them once.
+//! Loading the modules that a command line names.
 
 use std::time::Duration;
 
@@ -10,12 +10,12 @@ use serde_json::json;
 use super::WrongUsage;
 use super::settings::SettingsArgs;
 use crate::engine::Module;
-use crate::modules::{FetchArgs, Source, builtin};
+use crate::modules::{Digest, FetchArgs, Fetched, Source, builtin};
 use crate::sandbox::{Limits, Program, Sandbox};
 
 pub struct Loader<'a> {
     fetch: &'a FetchArgs,
-    sandbox: Sandbox,
+    pub sandbox: Sandbox,
 }
 
 impl<'a> Loader<'a> {
@@ -24,8 +24,12 @@ impl<'a> Loader<'a> {
     }
 
     pub async fn program(&self, source: &Source) -> Result<Program> {
-        let load = async { self.sandbox.compile(self.fetch.fetch(source).await?.bytes).await };
-        load.await.with_context(|| format!("cannot load {source}"))
+        Ok(self.compile(source).await?.1)
+    }
+
+    async fn compile(&self, source: &Source) -> Result<(Digest, Program)> {
+        let Fetched { digest, bytes } = self.fetch.fetch(source).await?;
+        Ok((digest, self.sandbox.compile(bytes).await.with_context(|| format!("cannot load {source}"))?))
     }
 
     /// These modules, or the builtins if there are none, each with its settings.
@@ -40,12 +44,23 @@ impl<'a> Loader<'a> {
         // A pull shows its own progress.
         let pulls = sources.iter().any(|source| matches!(source, Source::Oci(_)));
         let _progress = (!pulls).then(|| spinner("compiling modules, which takes a while the first time"));
+        Ok(self.versions(sources, settings, namespace).await?.into_iter().map(|(_, module)| module).collect())
+    }
+
+    /// These modules and no others, each with its digest.
+    pub async fn versions(
+        &self,
+        sources: &[Source],
+        settings: &SettingsArgs,
+        namespace: Option<&str>,
+    ) -> Result<Vec<(Digest, Module)>> {
         let modules = try_join_all(sources.iter().map(|source| async move {
-            let program = self.program(source).await?;
-            configure(program, settings, namespace).await.with_context(|| format!("cannot load {source}"))
+            let (digest, program) = self.compile(source).await?;
+            let module = configure(program, settings, namespace).await;
+            anyhow::Ok((digest, module.with_context(|| format!("cannot load {source}"))?))
         }))
         .await?;
-        let names: Vec<_> = modules.iter().map(|module| module.description.name.as_str()).collect();
+        let names: Vec<_> = modules.iter().map(|(_, module)| module.description.name.as_str()).collect();
         if let Some((_, name)) = names.iter().enumerate().find(|(index, name)| names[..*index].contains(name)) {
             return Err(WrongUsage(format!("two of the modules are named {name}")).into());
         }

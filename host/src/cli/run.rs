@@ -1,34 +1,39 @@
 //! `kubewright run`.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use futures::future::{OptionFuture, join_all};
-use serde_json::json;
+use anyhow::Result;
+use futures::future::OptionFuture;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::connection::ConnectionArgs;
+use super::loading::Loader;
 use super::replica::ReplicaArgs;
 use super::settings::SettingsArgs;
 use crate::admission::{Admission, WebhookArgs};
-use crate::engine::{Clock, Engine, Module, RunnerConfig};
+use crate::engine::{Clock, Engine};
 use crate::leader::Election;
+use crate::modules::supervisor::{Options, Supervisor};
 use crate::modules::{FetchArgs, Source};
 use crate::probes::{Observed, Probes};
 use crate::roster::Roster;
-use crate::sandbox::{Limits, Sandbox};
 use crate::serve::Address;
 
-/// Run modules against a cluster
+/// Run the cluster's PolicyModules, and each --module
 #[derive(clap::Args)]
 pub struct Args {
-    /// A builtin's name, a file or an oci:// reference. It is trusted with every permission that it asks for
+    /// A builtin's name, a file (reloaded when it changes) or an oci:// reference. It is trusted with every permission that it asks for
     #[arg(long = "module", value_name = "MODULE")]
     modules: Vec<Source>,
 
     #[command(flatten)]
     settings: SettingsArgs,
+
+    /// Let PolicyModules load file:// sources, from this folder only
+    #[arg(long, value_name = "DIR")]
+    module_dir: Option<PathBuf>,
 
     /// Serve /metrics, /healthz and /readyz at HOST:PORT, or on every interface at :PORT
     #[arg(long, value_name = "ADDR")]
@@ -50,10 +55,11 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Result<()> {
         let (stopping, roster) = (stop_on_signal()?, Roster::new(self.replica.leader_elect));
-        let Some(engine) = stopping.run_until_cancelled(self.start(&roster, &stopping)).await.transpose()? else {
+        let Some(supervisor) = stopping.run_until_cancelled(self.start(&roster, &stopping)).await.transpose()? else {
             return Ok(());
         };
         let election = self.replica.leader_elect.then(|| {
+            let engine = &supervisor.engine;
             let (cluster, namespace) = (engine.cluster.clone(), engine.facts.home().to_owned());
             tokio::spawn(
                 Election::new(cluster, roster.clone(), namespace, self.replica.lease_duration).run(stopping.clone()),
@@ -62,12 +68,12 @@ impl Args {
 
         stopping.cancelled().await;
         tracing::info!("stopping once the writes in flight have ended");
-        join_all(roster.members().values().map(|member| member.runner.stop())).await;
+        supervisor.stopped().await;
         OptionFuture::from(election).await.transpose()?;
         Ok(())
     }
 
-    async fn start(&self, roster: &Arc<Roster>, stopping: &CancellationToken) -> Result<Arc<Engine>> {
+    async fn start(&self, roster: &Arc<Roster>, stopping: &CancellationToken) -> Result<Arc<Supervisor>> {
         let probes = Probes::default();
         if let Some(address) = &self.metrics_addr {
             tokio::spawn(probes.clone().serve(address.bind().await?));
@@ -75,46 +81,27 @@ impl Args {
         let config = self.connection.config().await?;
         let facts = self.replica.facts(&config);
         let server = self.connection.connect(config)?;
-        let modules = self.load_modules(facts.namespace.as_deref()).await?;
+        let loader = Loader::new(&self.fetch)?;
+        let modules = loader.versions(&self.modules, &self.settings, facts.namespace.as_deref()).await?;
 
         let engine = Engine::start(Arc::new(server.clone()), facts, Clock::Real).await;
-        for (module, digest) in modules {
-            let config =
-                RunnerConfig { fence: roster.fence(&module.description.name), ..RunnerConfig::trusting(module) };
-            roster.enlist(Arc::new(engine.runner(config)), &digest);
-        }
+        let options =
+            Options { fetch: self.fetch.clone(), module_dir: self.module_dir.clone(), stopping: stopping.clone() };
+        let supervisor = Supervisor::new(engine.clone(), roster.clone(), loader.sandbox, options);
+        let enlist = |(source, (digest, module))| supervisor.enlist(source, digest, module);
+        let enlisted = self.modules.iter().zip(modules).map(enlist).collect::<Result<_>>()?;
+        let required = roster.members().into_keys().collect();
         let admission = Admission::start(&self.webhook, engine.clone(), roster.clone()).await?;
-        roster.members().values().for_each(|member| member.runner.start());
-        roster.set_complete(true);
-
-        let (required, stopping) = (roster.members().into_keys().collect(), stopping.clone());
+        supervisor.start(enlisted);
         probes.observe(Observed {
             server,
-            engine: engine.clone(),
+            engine,
             roster: roster.clone(),
             admission,
             required,
-            stopping,
+            stopping: stopping.clone(),
         });
-        Ok(engine)
-    }
-
-    /// Each `--module`, with its digest.
-    async fn load_modules(&self, namespace: Option<&str>) -> Result<Vec<(Module, String)>> {
-        let (sandbox, limits) = (Sandbox::new(self.fetch.cache_dir())?, Limits::default());
-        let mut modules = Vec::new();
-        for source in &self.modules {
-            let load = async {
-                let fetched = self.fetch.fetch(source).await?;
-                let program = sandbox.compile(fetched.bytes).await?;
-                let bare = Module::new(program.clone(), json!({}), namespace, &limits).await?.description;
-                let settings = self.settings.of(&bare.name, bare.settings_schema.as_ref());
-                anyhow::Ok((Module::new(program, settings, namespace, &limits).await?, fetched.digest.to_string()))
-            };
-            modules.push(load.await.with_context(|| format!("cannot load {source}"))?);
-        }
-        self.settings.require_known(modules.iter().map(|(module, _)| module.description.name.as_str()))?;
-        Ok(modules)
+        Ok(supervisor)
     }
 }
 

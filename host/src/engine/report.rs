@@ -84,6 +84,8 @@ pub struct Difference {
     pub action: &'static str,
     /// The first few fields that would change, as far as the host can tell.
     pub fields: Vec<Path>,
+    /// The target's version that it differs from, or 0 if there was none.
+    pub(super) version: u64,
 }
 
 impl Difference {
@@ -98,7 +100,8 @@ impl Difference {
         let mut fields = before.and_then(|it| it.to_value().ok()).and_then(changes).unwrap_or_default();
         fields.truncate(Self::MAX_FIELDS);
         let creates = before.is_none() && write.subresource.is_none();
-        Self { target: write.target.clone(), action: if creates { "create" } else { write.operation.name() }, fields }
+        let action = if creates { "create" } else { write.operation.name() };
+        Self { target: write.target.clone(), action, fields, version: before.map_or(0, |it| it.version) }
     }
 }
 
@@ -122,6 +125,11 @@ pub struct Status {
 }
 
 impl Status {
+    /// The reconcilers that may not list their subjects, which waiting will not mend.
+    pub fn refusals(&self) -> impl Iterator<Item = (&String, &ReadError)> {
+        self.unlisted.iter().filter(|(_, error)| matches!(error, ReadError::Denied(_) | ReadError::Invalid(_)))
+    }
+
     /// Every reconciler knows its subjects, or knows that their kind is not installed.
     pub fn is_synced(&self) -> bool {
         self.unlisted.values().all(|error| matches!(error, ReadError::NoSuchKind(_)))

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -14,16 +16,16 @@ use tracing::Instrument;
 use super::notes::Notes;
 use super::pass::Memory;
 use super::reader::Reader;
-use super::{Clock, Engine, Module, Observer, Report, Status, Subject};
+use super::{Clock, Difference, Engine, Module, Observer, Report, Status, Subject};
 use crate::check::Authority;
 use crate::contract::{AdmissionRule, ReadError, Reconciler, Review, Verdict};
 use crate::metrics::labels;
 use crate::object::ObjectRef;
 use crate::sandbox::{CallError, Limits};
-use crate::schedule::{Activity, Queue, SubjectId};
+use crate::schedule::{Activity, Queue, SubjectId, Trigger};
 use crate::write::{EventSender, Fence, Writer};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mode {
     Enforce,
     /// Plans and reports; sends no write and no Event.
@@ -38,6 +40,8 @@ pub struct RunnerConfig {
     pub authority: Authority,
     pub limits: Limits,
     pub mode: Mode,
+    /// It runs beside another version of the same name, so logs and metrics call it `NAME:candidate`.
+    pub candidate: bool,
     /// While it is closed the runner is a warm standby: it plans as a shadow does.
     pub fence: Fence,
     pub observer: Option<Arc<dyn Observer>>,
@@ -52,6 +56,7 @@ impl RunnerConfig {
             module,
             limits: Limits::default(),
             mode: Mode::Enforce,
+            candidate: false,
             fence: Fence::open(),
             observer: None,
         }
@@ -63,12 +68,15 @@ pub struct Runner {
     context: Arc<Context>,
     /// Taken by `start`.
     event_delivery: Mutex<Option<BoxFuture<'static, ()>>>,
+    has_run_every_subject: AtomicBool,
 }
 
 /// What a runner's tasks share.
 pub(super) struct Context {
     pub engine: Arc<Engine>,
     pub name: String,
+    /// Its name in logs and metrics.
+    pub label: String,
     pub module: Module,
     pub authority: Authority,
     pub limits: Limits,
@@ -95,13 +103,14 @@ pub(super) struct Context {
 impl Engine {
     /// A runner that does nothing until it is started, but can already be tried.
     pub fn runner(self: &Arc<Self>, config: RunnerConfig) -> Runner {
-        let RunnerConfig { name, module, authority, mut limits, mode, fence, observer } = config;
+        let RunnerConfig { name, module, authority, mut limits, mode, candidate, fence, observer } = config;
+        let label = if candidate { format!("{name}:candidate") } else { name.clone() };
         if self.clock != Clock::Real {
             // One thing at a time gives the same result every time.
             (limits.concurrent_calls, limits.concurrent_writes, limits.writes_per_second) = (1, 1, u32::MAX);
         }
         let reconcilers = &module.description.reconcilers;
-        let busy_subjects = self.metrics.busy_subjects.get_or_create(&labels(&[("module", &name)])).clone();
+        let busy_subjects = self.metrics.busy_subjects.get_or_create(&labels(&[("module", &label)])).clone();
         let activity = Activity { engine: self.unfinished.clone(), module: busy_subjects };
         let stopping = CancellationToken::new();
         let writer =
@@ -122,6 +131,7 @@ impl Engine {
             admissions: Semaphore::new(limits.concurrent_calls),
             tasks: TaskTracker::new(),
             name,
+            label,
             module,
             authority,
             limits,
@@ -133,7 +143,11 @@ impl Engine {
             events,
             stopping,
         };
-        Runner { context: Arc::new(context), event_delivery: Mutex::new(Some(Box::pin(event_delivery))) }
+        Runner {
+            context: Arc::new(context),
+            event_delivery: Mutex::new(Some(Box::pin(event_delivery))),
+            has_run_every_subject: false.into(),
+        }
     }
 }
 
@@ -146,8 +160,55 @@ impl Runner {
         &self.context.module
     }
 
+    pub fn mode(&self) -> Mode {
+        self.context.mode
+    }
+
     pub fn status(&self) -> Status {
-        self.context.status.lock().clone()
+        self.with_status(Status::clone)
+    }
+
+    /// Looks at the status without copying it. Runs wait meanwhile.
+    pub fn with_status<T>(&self, look: impl FnOnce(&Status) -> T) -> T {
+        look(&self.context.status.lock())
+    }
+
+    /// Whether its first pass is over, so that its status tells of all subjects.
+    pub fn has_run_every_subject(&self) -> bool {
+        let mut reconcilers = 0..self.module().description.reconcilers.len();
+        let now =
+            self.with_status(Status::is_synced) && reconcilers.all(|index| self.context.queue.all_have_run(index));
+        self.has_run_every_subject.fetch_or(now, Ordering::Relaxed) || now
+    }
+
+    /// Runs each subject again whose withheld writes are to objects that have changed since. A write to a field that
+    /// the plan did not read wakes nobody, and the version that enforces may have made that very write.
+    pub fn recheck_differences(&self) {
+        let Context { engine, queue, .. } = &*self.context;
+        let is_stale = |Difference { target, version, .. }: &Difference| {
+            engine.cache.peek(&target.kind, &target.key).is_some_and(|now| now.version > *version)
+        };
+        // The cache's lock is not taken under that of the status.
+        for (subject, differences) in self.with_status(|status| status.differences.clone()) {
+            if let Some(id) = self.id_of(&subject).filter(|_| differences.iter().any(is_stale)) {
+                queue.wake(&id, Trigger::Reset("the target of a withheld write changed"));
+            }
+        }
+    }
+
+    /// Queues the subjects that it shares with the version before it, so that one which is deleted during the swap
+    /// still gets its last call.
+    pub fn inherit_subjects(&self, predecessor: &Self) {
+        /// Apart from the numbers of the reads that supply subjects.
+        const SUPPLIER: usize = usize::MAX - 1;
+        let (ours, queue) = (&self.module().description.reconcilers, &self.context.queue);
+        for SubjectId { reconciler, key } in predecessor.context.queue.subjects() {
+            let theirs = predecessor.context.reconciler(reconciler);
+            if let Some(index) = ours.iter().position(|it| it == theirs && it.subject.is_some()) {
+                queue.set_member(index, SUPPLIER, &key, true);
+                queue.set_member(index, SUPPLIER, &key, false);
+            }
+        }
     }
 
     pub fn subject_count(&self) -> usize {
@@ -212,8 +273,12 @@ impl Runner {
 
     /// Plans and checks one subject now, and writes nothing. `None` if the module has no such reconciler.
     pub async fn dry_run(&self, subject: &Subject) -> Option<Report> {
+        Some(self.context.dry_run(&self.id_of(subject)?).await)
+    }
+
+    fn id_of(&self, subject: &Subject) -> Option<SubjectId> {
         let reconciler = self.module().description.reconcilers.iter().position(|it| it.name == subject.reconciler)?;
-        Some(self.context.dry_run(&SubjectId { reconciler, key: subject.key() }).await)
+        Some(SubjectId { reconciler, key: subject.key() })
     }
 
     /// Judges the `request` of an AdmissionReview.
@@ -250,7 +315,7 @@ impl Context {
     }
 
     fn spawn_until_stopped(&self, task: impl Future<Output = ()> + Send + 'static) {
-        let span = tracing::error_span!("module", module = self.name);
+        let span = tracing::error_span!("module", module = self.label);
         self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(task).instrument(span));
     }
 
@@ -258,8 +323,7 @@ impl Context {
         let slots = Arc::new(Semaphore::new(self.limits.concurrent_calls));
         while let Ok(slot) = slots.clone().acquire_owned().await {
             let ticket = self.queue.next().await;
-            let span =
-                tracing::error_span!(parent: None, "run", module = self.name, subject = %self.subject(&ticket.subject));
+            let span = tracing::error_span!(parent: None, "run", module = self.label, subject = %self.subject(&ticket.subject));
             self.tasks.spawn(self.clone().run(ticket, slot).instrument(span));
         }
     }

@@ -13,7 +13,7 @@ use super::{Fetched, Fetcher, Source};
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Registries")]
 pub struct RegistryArgs {
-    /// Use HTTP without TLS for the registries named on the command line
+    /// Talk to registries over HTTP, without TLS
     #[arg(long)]
     pub plain_http: bool,
 

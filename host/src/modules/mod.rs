@@ -5,11 +5,15 @@ pub mod builtin;
 pub mod component;
 mod digest;
 mod fetch;
+mod limits;
+pub mod policy_module;
 pub mod rbac;
+pub mod recipe;
 pub mod registry;
 pub mod signature;
 mod source;
 mod store;
+pub mod supervisor;
 
 pub use args::{FetchArgs, RegistryArgs, read_key};
 pub use digest::Digest;

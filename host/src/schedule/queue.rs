@@ -139,6 +139,10 @@ impl Queue {
         self.state.lock().never_run[reconciler] == 0
     }
 
+    pub fn subjects(&self) -> Vec<SubjectId> {
+        self.state.lock().entries.keys().cloned().collect()
+    }
+
     pub fn subject_count(&self) -> usize {
         self.state.lock().entries.len()
     }

@@ -38,7 +38,7 @@ impl Context {
 
         let refused = matches!(planned.result, Err(Failure::Refused(_)));
         let denials = trail.denials.len() + usize::from(refused);
-        self.engine.metrics.denials.get_or_create(&labels(&[("module", &self.name)])).inc_by(denials as u64);
+        self.engine.metrics.denials.get_or_create(&labels(&[("module", &self.label)])).inc_by(denials as u64);
 
         let warnings = warnings(planned, trail, &memory.failed_writes, restlessness);
         let differences: Vec<_> = results()

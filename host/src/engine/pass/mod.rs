@@ -157,7 +157,7 @@ impl Context {
     fn count_call(&self, ticket: &Ticket, planned: &Planned, started: Instant) {
         let metrics = &self.engine.metrics;
         let outcome = planned.result.as_ref().map_or_else(|failure| failure.names().0, |_| "ok");
-        let names = [("module", &*self.name), ("reconciler", &planned.request.reconciler), ("outcome", outcome)];
+        let names = [("module", &*self.label), ("reconciler", &planned.request.reconciler), ("outcome", outcome)];
         metrics.calls.get_or_create(&labels(&names)).inc();
         metrics.call_seconds.get_or_create(&labels(&names[..2])).observe(started.elapsed().as_secs_f64());
         metrics.queue_wait_seconds.get_or_create(&labels(&names[..1])).observe(ticket.waited.as_secs_f64());
@@ -166,7 +166,7 @@ impl Context {
 
     fn count_writes(&self, outcomes: &[Outcome]) {
         for alike in outcomes.chunk_by(|left, right| left.name() == right.name()) {
-            let names = labels(&[("module", &self.name), ("outcome", alike[0].name())]);
+            let names = labels(&[("module", &self.label), ("outcome", alike[0].name())]);
             self.engine.metrics.writes.get_or_create(&names).inc_by(alike.len() as u64);
         }
     }
