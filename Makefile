@@ -8,7 +8,7 @@ WASM := wasm32-wasip2
 GUESTS := --locked --manifest-path guests/Cargo.toml --target-dir $(CARGO_TARGET_DIR)/guests
 PYTHON_SOURCES = $(shell git ls-files '*.py')
 
-.PHONY: build test lint tools wasm-target
+.PHONY: build test bench lint tools wasm-target
 
 build: wasm-target
 	cargo build --locked -p kubewright
@@ -18,6 +18,11 @@ test: tools build
 	cargo test --locked -p kubewright
 	cargo test $(GUESTS) --workspace
 	cargo test --locked -p kubewright-tests -- $(FILTER)
+
+# docs/performance.md lists the variables that choose workloads, sizes and peers.
+bench: tools wasm-target
+	cargo build --locked --release -p kubewright
+	KUBEWRIGHT_BIN=$(CARGO_TARGET_DIR)/release/kubewright cargo bench --locked -p kubewright-tests --bench bench
 
 lint: wasm-target
 	cargo fmt --all --check

@@ -60,8 +60,15 @@ pub struct ControlPlane {
 impl ControlPlane {
     /// etcd and kube-apiserver. Nothing collects garbage, finishes deleting a namespace, or makes pods.
     pub fn start() -> Self {
+        Self::start_prepared(|_| {})
+    }
+
+    /// `prepare` may put etcd's data in the folder first, as `etcd/`, or replace `audit-policy.json`.
+    pub fn start_prepared(prepare: impl FnOnce(&Path)) -> Self {
         let slot = Slot::wait();
         let dir = TempDir::with_prefix("kubewright-test-").unwrap();
+        fs::write(dir.path().join("audit-policy.json"), audit::policy().to_string()).unwrap();
+        prepare(dir.path());
         let [etcd_url, peer_url] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
         let mut etcd = program("etcd");
         etcd.current_dir(&dir).args(["--data-dir=etcd", "--unsafe-no-fsync"]);
@@ -111,7 +118,12 @@ impl ControlPlane {
 
     /// A client that logs in as one of the `*_USER`s.
     pub fn api_of(&self, user: &str) -> Api {
-        Api::new(&self.url(), &self.pki.authority, &self.token(user))
+        self.api_with(&self.token(user))
+    }
+
+    /// A client that logs in with any token.
+    pub fn api_with(&self, token: &str) -> Api {
+        Api::new(&self.url(), &self.pki.authority, token)
     }
 
     /// A folder for the test's own files, removed with the control plane.
@@ -235,6 +247,5 @@ impl ControlPlane {
         self.write_file("ca.crt", &self.pki.authority);
         self.write_file("server.crt", &self.pki.certificate);
         self.write_file("server.key", &self.pki.key);
-        self.write_file("audit-policy.json", audit::policy().to_string());
     }
 }

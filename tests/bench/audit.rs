@@ -1,0 +1,88 @@
+//! A contender's requests, from the API server's audit log. It gives exact times, and reading it costs the server
+//! nothing, where a watch would.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+#[derive(Clone)]
+pub struct Request {
+    pub verb: String,
+    pub uri: String,
+    /// With its subresource, as in `placements/status`.
+    pub resource: String,
+    pub namespace: String,
+    pub name: String,
+    pub succeeded: bool,
+    pub answered: Timestamp,
+    /// Null unless the request was recorded.
+    pub body: Value,
+}
+
+impl Request {
+    pub fn is_write(&self) -> bool {
+        !["get", "list", "watch"].contains(&self.verb.as_str()) && !self.resource.ends_with("reviews")
+    }
+
+    /// A write that was accepted, and is more than news.
+    pub fn is_output(&self) -> bool {
+        self.is_write() && self.succeeded && self.resource != "events"
+    }
+
+    pub fn seconds_after(&self, start: Timestamp) -> f64 {
+        self.answered.duration_since(start).as_secs_f64()
+    }
+}
+
+/// The first output to each object or subresource.
+pub fn first_outputs(requests: &[Request]) -> impl Iterator<Item = &Request> {
+    let mut written = HashSet::new();
+    requests.iter().filter(move |it| it.is_output() && written.insert((&it.resource, &it.namespace, &it.name)))
+}
+
+pub struct Audit {
+    log: BufReader<File>,
+    /// The last line, while it is half written.
+    line: Vec<u8>,
+    requests: Vec<Request>,
+}
+
+impl Audit {
+    pub fn follow(log: &Path) -> Self {
+        Self { log: BufReader::new(File::open(log).unwrap()), line: Vec::new(), requests: Vec::new() }
+    }
+
+    /// All requests so far, in the order of their answers.
+    pub fn requests(&mut self) -> &[Request] {
+        while self.log.read_until(b'\n', &mut self.line).unwrap() > 0 && self.line.ends_with(b"\n") {
+            self.requests.extend(parse(serde_json::from_slice(&self.line).unwrap()));
+            self.line.clear();
+        }
+        &self.requests
+    }
+
+    pub fn write_count(&mut self) -> usize {
+        self.requests().iter().filter(|request| request.is_write()).count()
+    }
+}
+
+fn parse(mut entry: Value) -> Option<Request> {
+    let body = entry["requestObject"].take();
+    let text = |pointer| entry.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
+    let resource = [text("/objectRef/resource"), text("/objectRef/subresource")].join("/");
+    // A watch is logged when it starts, and again when it ends.
+    (entry["verb"] != "watch" || entry["stage"] == "ResponseStarted").then(|| Request {
+        verb: text("/verb"),
+        uri: text("/requestURI"),
+        resource: resource.trim_end_matches('/').to_owned(),
+        namespace: text("/objectRef/namespace"),
+        name: text("/objectRef/name"),
+        succeeded: entry["responseStatus"]["code"].as_u64().is_some_and(|code| code < 300),
+        answered: text("/stageTimestamp").parse().unwrap(),
+        body,
+    })
+}

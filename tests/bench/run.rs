@@ -1,0 +1,162 @@
+//! The runs of one workload: converge, answer changes one at a time, and stand idle.
+
+use std::process::Command;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use kubewright_tests::{eventually_within, kubewright, module};
+
+use crate::audit::{Request, first_outputs};
+use crate::controller::Controller;
+use crate::figures::{Column, Figures, OURS, quantile};
+use crate::floor::replay;
+use crate::options::{Options, crds_of, peer_of};
+use crate::stage::{NAMESPACE, Snapshot, Stage};
+use crate::workloads::{Change, Workload};
+
+const PATIENCE: Duration = Duration::from_secs(900);
+const QUIET_WHEN_CONVERGED: Duration = Duration::from_secs(1);
+const QUIET_AFTER_A_CHANGE: Duration = Duration::from_millis(200);
+/// No further change is made after this long, so a slow controller gets fewer.
+const TIME_FOR_CHANGES: Duration = Duration::from_secs(20);
+
+/// The requests of one run.
+#[derive(Default)]
+struct Recording {
+    converging: Vec<Request>,
+    by_change: Vec<Vec<Request>>,
+}
+
+pub fn compare(workload: &impl Workload, options: &Options) -> Figures {
+    let name = workload.module();
+    eprintln!("{name}: loading");
+    let snapshot = Snapshot::of(|plane| {
+        // This also leaves the module's compiled code in the cache.
+        plane.install_crds(&[name]);
+        crds_of(name).iter().for_each(|folder| plane.install_crds_from(folder));
+        workload.load(plane.api());
+    });
+    let ours = || {
+        let mut command = kubewright();
+        command.args(["run", "--namespace", NAMESPACE, "--module", &module(name)]);
+        command
+    };
+    let recording = (options.floor_concurrency > 0).then(|| {
+        let mut unused = Figures::default();
+        run_controller(workload, snapshot.recording_stage(), ours(), Duration::ZERO, unused.of("recording"))
+    });
+
+    let mut figures = Figures::default();
+    for run in 1..=options.runs {
+        eprintln!("{name}: run {run}");
+        run_controller(workload, snapshot.stage(), ours(), options.idle, figures.of(OURS));
+        if let Some(line) = peer_of(name) {
+            let mut peer = Command::new("sh");
+            peer.args(["-c", &format!("exec {line}")]);
+            run_controller(workload, snapshot.stage(), peer, options.idle, figures.of("peer"));
+        }
+        if let Some(recording) = &recording {
+            run_floor(workload, snapshot.stage(), recording, options.floor_concurrency, figures.of("floor"));
+        }
+    }
+    figures
+}
+
+fn run_controller(
+    workload: &impl Workload,
+    mut stage: Stage,
+    command: Command,
+    idle: Duration,
+    mut figures: Column,
+) -> Recording {
+    let api = stage.plane.api().clone();
+    let _background = workload.start_background(&api);
+    let started = Timestamp::now();
+    let mut controller = Controller::start(command, &stage);
+    let cpu = eventually_within(PATIENCE, "the controller to converge", || {
+        controller.wait_until_quiet(&mut stage.audit, QUIET_WHEN_CONVERGED);
+        let cpu = controller.cpu_seconds();
+        workload.verify(&api).map(|()| cpu)
+    });
+    let mut recording = Recording { converging: stage.audit.requests().to_vec(), ..Recording::default() };
+    add_convergence(&recording.converging, started, &mut figures);
+    figures.add("Converge: CPU, s", cpu);
+
+    let (began, mut latencies, mut cpu) = (Instant::now(), Vec::new(), 0.0);
+    for change in workload.changes().iter().take_while(|_| began.elapsed() < TIME_FOR_CHANGES) {
+        let (known, cpu_before) = (stage.audit.requests().len(), controller.cpu_seconds());
+        latencies.push(time_change(change, &mut stage, || {}));
+        controller.wait_until_quiet(&mut stage.audit, QUIET_AFTER_A_CHANGE);
+        cpu += controller.cpu_seconds() - cpu_before;
+        recording.by_change.push(stage.audit.requests()[known..].to_vec());
+    }
+    let count = latencies.len() as f64;
+    add_latencies(&latencies, &mut figures);
+    figures.add("Change: CPU, ms", 1000.0 * cpu / count);
+    figures.add("Change: API requests", recording.by_change.iter().map(Vec::len).sum::<usize>() as f64 / count);
+    eventually_within(PATIENCE, "the changes to be answered in full", || workload.verify(&api));
+
+    if !idle.is_zero() {
+        controller.wait_until_quiet(&mut stage.audit, QUIET_WHEN_CONVERGED);
+        let (cpu, writes) = (controller.cpu_seconds(), stage.audit.write_count());
+        sleep(idle);
+        figures.add("Idle: CPU, % of a core", 100.0 * (controller.cpu_seconds() - cpu) / idle.as_secs_f64());
+        figures.add("Idle: write requests", (stage.audit.write_count() - writes) as f64);
+        figures.add("Idle: RSS, MiB", controller.mebibytes("VmRSS"));
+    }
+    figures.add("Peak RSS, MiB", controller.mebibytes("VmHWM"));
+    recording
+}
+
+fn run_floor(
+    workload: &impl Workload,
+    mut stage: Stage,
+    recorded: &Recording,
+    concurrency: usize,
+    mut figures: Column,
+) {
+    let (api, client) = (stage.plane.api().clone(), stage.plane.api_with(&stage.token));
+    let _background = workload.start_background(&api);
+    let started = Timestamp::now();
+    replay(&client, concurrency, &recorded.converging);
+    sleep(QUIET_WHEN_CONVERGED);
+    add_convergence(stage.audit.requests(), started, &mut figures);
+    workload.verify(&api).unwrap();
+
+    let mut latencies = Vec::new();
+    for (change, requests) in workload.changes().iter().zip(&recorded.by_change) {
+        let (timed, others): (Vec<_>, Vec<_>) = requests.iter().partition(|request| (change.is_answer)(request));
+        latencies.push(time_change(change, &mut stage, || replay(&client, concurrency, timed)));
+        replay(&client, concurrency, others);
+        sleep(QUIET_AFTER_A_CHANGE);
+    }
+    add_latencies(&latencies, &mut figures);
+    workload.verify(&api).unwrap();
+}
+
+/// The milliseconds from sending a change to the last of the writes that answer it.
+fn time_change(change: &Change, stage: &mut Stage, react: impl FnOnce()) -> f64 {
+    let objects = stage.plane.api().objects(change.api_version, change.kind).within(&change.namespace);
+    let (known, sent) = (stage.audit.requests().len(), Timestamp::now());
+    objects.patch(&change.name, change.patch.clone());
+    react();
+    eventually_within(PATIENCE, "the writes that answer a change", || {
+        let mut answers = first_outputs(&stage.audit.requests()[known..]).filter(|request| (change.is_answer)(request));
+        let last = answers.nth(change.answers - 1).ok_or_else(|| format!("{} is not answered", change.name))?;
+        Ok(1000.0 * last.seconds_after(sent))
+    })
+}
+
+fn add_convergence(requests: &[Request], started: Timestamp, figures: &mut Column) {
+    let seconds = |last: Option<&Request>| last.expect("converging takes writes").seconds_after(started);
+    figures.add("Converge: every output written, s", seconds(first_outputs(requests).last()));
+    figures.add("Converge: last write, s", seconds(requests.iter().rfind(|request| request.is_output())));
+    figures.add("Converge: API requests", requests.len() as f64);
+}
+
+fn add_latencies(latencies: &[f64], figures: &mut Column) {
+    figures.add("Changes made", latencies.len() as f64);
+    figures.add("Change: latency p50, ms", quantile(latencies, 0.5));
+    figures.add("Change: latency p99, ms", quantile(latencies, 0.99));
+}
