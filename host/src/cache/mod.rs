@@ -7,6 +7,7 @@
 mod discovery;
 mod feed;
 mod index;
+mod rendering;
 mod shelf;
 mod signal;
 mod store;

@@ -1,16 +1,21 @@
 //! One distinct read, shared by all who make it.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
+use super::rendering::Rendering;
 use super::shelf::SourceId;
 use super::store::Transition;
 use super::{Listener, Notice};
 use crate::object::{Account, Filter, Key, Object, Projection};
 
 pub type ViewId = u64;
+
+/// Fewer objects than this are quicker to render again than is worth any memory.
+const WORTH_KEEPING: usize = 32;
 
 /// What a read asks of one kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -54,13 +59,13 @@ fn driftable(object: &Object, status: bool) -> Option<(Value, Vec<Value>)> {
 #[derive(Debug, Default)]
 pub struct Snapshot {
     pub objects: Vec<Arc<Object>>,
-    /// Shared between the successive snapshots of a view while its projected result stays the same.
-    rendered: Arc<OnceLock<Arc<str>>>,
+    /// Shared between the successive snapshots of a view.
+    rendering: Option<Arc<Mutex<Rendering>>>,
 }
 
 impl Snapshot {
     pub fn new(objects: Vec<Arc<Object>>) -> Self {
-        Self { objects, rendered: Arc::default() }
+        Self { objects, rendering: None }
     }
 
     /// From objects in any order, some perhaps twice.
@@ -74,15 +79,10 @@ impl Snapshot {
 
     /// A JSON array. The projection must be that of the lookup.
     pub fn render(&self, projection: &Projection) -> Arc<str> {
-        let render = || {
-            let mut json = String::from("[");
-            for (index, object) in self.objects.iter().enumerate() {
-                json.push_str(if index == 0 { "" } else { "," });
-                projection.render_into(object, &mut json);
-            }
-            (json + "]").into()
-        };
-        self.rendered.get_or_init(render).clone()
+        match &self.rendering {
+            Some(last) => last.lock().update(&self.objects, projection),
+            None => Rendering::default().update(&self.objects, projection),
+        }
     }
 }
 
@@ -93,24 +93,26 @@ pub struct View {
     pub borrowed: bool,
     /// By subscription. An untracked one has no listener.
     pub subscribers: BTreeMap<u64, Option<Arc<dyn Listener>>>,
-    rendered: Option<Arc<OnceLock<Arc<str>>>>,
+    rendering: Option<Arc<Mutex<Rendering>>>,
 }
 
 impl View {
     pub fn new(lookup: Arc<Lookup>) -> Self {
-        Self { lookup, source: None, borrowed: false, subscribers: BTreeMap::new(), rendered: None }
+        Self { lookup, source: None, borrowed: false, subscribers: BTreeMap::new(), rendering: None }
     }
 
     /// Keeps the rendering only for a read that is made again, so that one-off reads cost no memory.
     pub fn snapshot(&mut self, objects: Vec<Arc<Object>>) -> Snapshot {
-        if self.subscribers.len() < 2 || objects.len() < 2 {
-            return Snapshot::new(objects);
-        }
-        Snapshot { objects, rendered: self.rendered.get_or_insert_default().clone() }
+        let keeps = self.subscribers.len() > 1 && objects.len() >= WORTH_KEEPING;
+        self.rendering = keeps.then(|| self.rendering.take().unwrap_or_default());
+        Snapshot { objects, rendering: self.rendering.clone() }
     }
 
-    pub fn notify(&mut self, notice: Notice<'_>) {
-        self.rendered = None;
+    pub fn has_listener(&self) -> bool {
+        self.subscribers.values().any(Option::is_some)
+    }
+
+    pub fn notify(&self, notice: Notice<'_>) {
         self.subscribers.values().flatten().for_each(|listener| listener.notify(notice));
     }
 }

@@ -70,6 +70,11 @@ impl Object {
         &self.json
     }
 
+    /// The value of `metadata`, and all that follows it.
+    fn json_from_metadata(&self) -> &str {
+        &self.json[METADATA_OPENING.len() - 1..]
+    }
+
     /// The object with `managedFields`.
     pub fn full_json(&self) -> String {
         match &self.managed_fields {

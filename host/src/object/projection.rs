@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::sync::{Arc, LazyLock};
 
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
@@ -13,12 +15,19 @@ use super::{Object, Path};
 /// Longer paths are cut here, which keeps more and bounds the recursion.
 const MAX_DEPTH: usize = 32;
 
-/// A set of fields.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// A set of fields. Cloning and hashing it cost nothing, since every read and every change does both.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Vec<Path>", into = "Vec<Path>")]
 pub struct Projection {
-    root: Node,
+    hash: u64,
+    root: Arc<Node>,
     wants_managed_fields: bool,
+}
+
+impl Hash for Projection {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write_u64(self.hash);
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -30,17 +39,27 @@ enum Node {
 impl Projection {
     pub fn new(paths: impl IntoIterator<Item = Path>) -> Self {
         let managed_fields = Path::new(&["metadata", "managedFields"]);
-        let mut projection = Self { root: Node::Fields(BTreeMap::new()), wants_managed_fields: false };
+        let (mut root, mut wants_managed_fields) = (Node::Fields(BTreeMap::new()), false);
         for path in paths {
-            projection.wants_managed_fields |= managed_fields.contains(&path);
-            projection.root.insert(&path.0[..path.0.len().min(MAX_DEPTH)]);
+            wants_managed_fields |= managed_fields.contains(&path);
+            root.insert(&path.0[..path.0.len().min(MAX_DEPTH)]);
         }
-        projection
+        Self::of(root, wants_managed_fields)
     }
 
     /// Everything but `managedFields`.
     pub fn whole() -> Self {
-        Self { root: Node::Whole, wants_managed_fields: false }
+        Self::of(Node::Whole, false)
+    }
+
+    fn of(root: Node, wants_managed_fields: bool) -> Self {
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        Self { hash: HASHER.hash_one(&root), root: Arc::new(root), wants_managed_fields }
+    }
+
+    /// Whether it has a clone.
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.root) > 1
     }
 
     /// The fields, none of them below another but for `metadata.managedFields`. The whole object is the empty path.
@@ -62,11 +81,19 @@ impl Projection {
 
     pub fn render_into(&self, object: &Object, out: &mut String) {
         let json = if self.wants_managed_fields { Cow::Owned(object.full_json()) } else { object.json().into() };
-        if self.root == Node::Whole {
-            return out.push_str(&json);
-        }
+        let Node::Fields(fields) = &*self.root else { return out.push_str(&json) };
         let start = out.len();
-        if (Cut { node: &self.root, out }).deserialize(&mut serde_json::Deserializer::from_str(&json)).is_err() {
+        let result = match fields.get("metadata").filter(|_| fields.len() == 1 && !self.wants_managed_fields) {
+            // The rest of the object, which is most of it, need not be scanned.
+            Some(metadata) => {
+                out.push_str(r#"{"metadata":"#);
+                Cut { node: metadata, out }
+                    .deserialize(&mut serde_json::Deserializer::from_str(object.json_from_metadata()))
+                    .map(|()| out.push('}'))
+            }
+            None => Cut { node: &self.root, out }.deserialize(&mut serde_json::Deserializer::from_str(&json)),
+        };
+        if result.is_err() {
             // The JSON is valid, so only lists nested past serde's limit get here.
             out.truncate(start);
             out.push_str("{}");

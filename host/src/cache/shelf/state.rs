@@ -9,10 +9,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::cache::index::ViewIndex;
 use crate::cache::store::{Store, Transition};
-use crate::cache::view::{Effect, Lookup, Snapshot, View, ViewId};
+use crate::cache::view::{Effect, Lookup, Shape, Snapshot, View, ViewId};
 use crate::cache::{Listener, Notice};
 use crate::contract::ReadError;
-use crate::object::{Account, Filter, ServedKind};
+use crate::object::{Account, Filter, Projection, ServedKind};
 
 /// An unused watch runs on for this long, so that a swap or a subject's next call needs no new list.
 const LINGER: Duration = Duration::from_secs(30);
@@ -56,6 +56,8 @@ pub struct State {
     pub sources: BTreeMap<SourceId, Source>,
     views: HashMap<ViewId, View>,
     view_ids: HashMap<Arc<Lookup>, ViewId>,
+    /// Thousands of views have the same few.
+    projections: HashSet<Projection>,
     last_id: u64,
     /// Those who were refused a widened watch: their rights may reach as far as the reads and no further.
     pub too_narrow_rights: HashSet<Option<Account>>,
@@ -64,8 +66,8 @@ pub struct State {
 
 impl State {
     pub fn new(kind: Arc<ServedKind>) -> Self {
-        let (sources, views, view_ids, too_narrow_rights) = Default::default();
-        Self { kind, sources, views, view_ids, last_id: 0, too_narrow_rights, closed: false }
+        let (sources, views, view_ids, projections, too_narrow_rights) = Default::default();
+        Self { kind, sources, views, view_ids, projections, last_id: 0, too_narrow_rights, closed: false }
     }
 
     pub fn next_id(&mut self) -> u64 {
@@ -78,7 +80,14 @@ impl State {
         let subscriber = self.next_id();
         let id = self.view_ids.get(lookup).copied().unwrap_or(subscriber);
         let view = self.views.entry(id).or_insert_with(|| {
-            let lookup = Arc::new(lookup.clone());
+            let mut lookup = lookup.clone();
+            if let Shape::Projected(projection) = &mut lookup.shape {
+                match self.projections.get(projection) {
+                    Some(known) => projection.clone_from(known),
+                    None => drop(self.projections.insert(projection.clone())),
+                }
+            }
+            let lookup = Arc::new(lookup);
             self.view_ids.insert(lookup.clone(), id);
             View::new(lookup)
         });
@@ -181,9 +190,11 @@ impl State {
                 .for_each(|it| source.views.collect_candidates(it, &mut candidates));
             let mut effect = Effect::new(&transition);
             for id in candidates {
-                let Some(view) = self.views.get_mut(&id) else { continue };
+                let Some(view) = self.views.get(&id) else { continue };
                 let lost_its_object = view.borrowed && transition.new.is_none();
-                if let Some(present) = effect.on(&view.lookup).or(lost_its_object.then_some(false)) {
+                if view.has_listener()
+                    && let Some(present) = effect.on(&view.lookup).or(lost_its_object.then_some(false))
+                {
                     view.notify(Notice::Object { kind: &self.kind.kind, key, present });
                 }
                 orphaned.extend(lost_its_object.then_some(id));
@@ -228,6 +239,7 @@ impl State {
         let moves: Vec<_> = synced().filter_map(|(id, source)| Some((*id, *wider(source)?.0))).collect();
         moves.into_iter().for_each(|(narrow, wide)| self.merge(narrow, wide));
 
+        self.projections.retain(Projection::is_shared);
         self.sources.retain(|_, source| !source.views.is_empty() || source.last_used.elapsed() < LINGER);
         for source in self.sources.values_mut() {
             source.store.sweep(|facet| source.views.uses(facet));

@@ -1,0 +1,62 @@
+//! A list of objects as JSON, made from the last one so that only the objects that changed are projected again.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::{Arc, Weak};
+
+use crate::object::{Object, Projection};
+
+#[derive(Debug, Default)]
+pub struct Rendering {
+    json: Arc<str>,
+    /// Where each object is in `json`. A weak reference keeps its address from being reused, and not its content.
+    parts: Vec<(Weak<Object>, Range<usize>)>,
+}
+
+impl Rendering {
+    /// A JSON array. The projection must be the same each time.
+    pub fn update(&mut self, objects: &[Arc<Object>], projection: &Projection) -> Arc<str> {
+        let held = self.parts.iter().map(|(object, _)| object.as_ptr());
+        if !self.json.is_empty() && held.eq(objects.iter().map(Arc::as_ptr)) {
+            return self.json.clone();
+        }
+        let known: HashMap<_, _> = self.parts.iter().map(|(object, range)| (object.as_ptr(), range)).collect();
+        let (mut json, mut parts) = (String::with_capacity(self.json.len()), Vec::with_capacity(objects.len()));
+        json.push('[');
+        for object in objects {
+            json.push_str(if parts.is_empty() { "" } else { "," });
+            let start = json.len();
+            match known.get(&Arc::as_ptr(object)) {
+                Some(&range) => json.push_str(&self.json[range.clone()]),
+                None => projection.render_into(object, &mut json),
+            }
+            parts.push((Arc::downgrade(object), start..json.len()));
+        }
+        *self = Self { json: (json + "]").into(), parts };
+        self.json.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::object::{Kind, Path};
+
+    #[test]
+    fn any_series_of_changes_gives_what_rendering_afresh_does() {
+        let (mut random, projection) = (fastrand::Rng::with_seed(1), Projection::new([Path::new(&["data"])]));
+        let (mut kept, mut objects) = (Rendering::default(), Vec::new());
+        for step in 0..500 {
+            let expected: Vec<_> = objects.iter().map(|object: &Arc<Object>| projection.render(object)).collect();
+            assert_eq!(*kept.update(&objects, &projection), format!("[{}]", expected.join(",")));
+
+            let start = random.usize(..=objects.len());
+            drop(objects.drain(start..(start + random.usize(..2)).min(objects.len())));
+            let object = json!({"metadata": {"name": "a"}, "data": step});
+            let object = Arc::new(Object::from_value(&Kind::new("v1", "Node"), &object).unwrap());
+            objects.splice(start..start, random.bool().then_some(object));
+        }
+    }
+}
