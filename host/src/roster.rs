@@ -18,6 +18,7 @@ pub struct Roster {
     /// The names of the PolicyModules that this replica is asked to run.
     asked: Mutex<BTreeSet<String>>,
     complete: AtomicBool,
+    election_obstacle: Mutex<Option<String>>,
 }
 
 /// Held while a module is asked for, whether a version of it runs or not.
@@ -40,7 +41,8 @@ pub struct Member {
 impl Roster {
     pub fn new(elected: bool) -> Arc<Self> {
         let (fences, members, asked, complete) = Default::default();
-        Arc::new(Self { elected, fences, members, asked, complete })
+        let election_obstacle = Mutex::new(elected.then(|| "the Leases have not been read yet".to_owned()));
+        Arc::new(Self { elected, fences, members, asked, complete, election_obstacle })
     }
 
     /// The fence for every version of the module of this name.
@@ -82,6 +84,15 @@ impl Roster {
     /// Says that each module which should run has been tried, so that one which is absent is unwanted or broken.
     pub fn set_complete(&self, complete: bool) {
         self.complete.store(complete, Ordering::Relaxed);
+    }
+
+    pub fn set_election_obstacle(&self, obstacle: Option<String>) {
+        *self.election_obstacle.lock() = obstacle;
+    }
+
+    /// Why this replica could not take a Lease that is free.
+    pub fn election_obstacle(&self) -> Option<String> {
+        self.election_obstacle.lock().clone()
     }
 
     pub fn is_complete(&self) -> bool {

@@ -19,7 +19,7 @@ use self::record::{Record, Standing, Step, WANTED_BY, worth_asking_for};
 use crate::cluster::{ApiError, Cluster, Mutation, Precondition};
 use crate::contract::Operation;
 use crate::object::{Key, Object, ServedKind};
-use crate::roster::{Member, Roster};
+use crate::roster::Roster;
 use crate::write::Fence;
 
 /// Rounds in one duration of a Lease. Writes go on through three failed renewals in a row.
@@ -47,7 +47,7 @@ struct Seat {
     leaving: bool,
     draining: bool,
     /// The last failure, which is logged once.
-    trouble: Option<String>,
+    trouble: Option<ApiError>,
 }
 
 impl Election {
@@ -57,20 +57,23 @@ impl Election {
         Self { cluster, roster, namespace, identity: format!("{host}_{:08x}", fastrand::u32(..)), duration }
     }
 
-    /// Takes part in the election for each running module. After `stop`, it releases each Lease once the writes under it
+    /// Takes part in the election for each module. After `stop`, it releases each Lease once the writes under it
     /// have ended, and returns.
     pub async fn run(self, stop: CancellationToken) {
         info!(identity = self.identity, namespace = self.namespace, "taking part in leader election");
         let mut seats = BTreeMap::new();
         loop {
             let stopping = stop.is_cancelled();
-            enlist(&mut seats, if stopping { BTreeMap::new() } else { self.roster.members() });
+            enlist(&mut seats, if stopping { BTreeMap::new() } else { self.roster.claims() });
             let next_round = Instant::now() + (self.duration / ROUNDS).mul_f64(1.0 - fastrand::f64() / 4.0);
             join_all(seats.iter_mut().map(|(module, seat)| self.attend(module, seat))).await;
             seats.retain(|_, seat| !seat.leaving || self.still_holds(seat));
             if stopping && seats.is_empty() {
                 return;
             }
+            let refusal =
+                seats.values().filter_map(|seat| seat.trouble.as_ref()).find(|it| matches!(it.code, 403 | 404));
+            self.roster.set_election_obstacle(refusal.map(|cause| format!("cannot take or renew a Lease: {cause}")));
             self.ask_for_a_share(&seats).await;
 
             // A round comes early when there is a Lease to release or a new module to lead.
@@ -78,7 +81,7 @@ impl Election {
                 tokio::time::sleep(GLANCE).await;
                 let drained = seats.values().any(|seat| seat.draining && seat.fence.is_drained());
                 let news =
-                    || stop.is_cancelled() || self.roster.members().keys().any(|module| !seats.contains_key(module));
+                    || stop.is_cancelled() || self.roster.claims().keys().any(|module| !seats.contains_key(module));
                 if drained || (!stopping && news()) {
                     break;
                 }
@@ -94,11 +97,8 @@ impl Election {
     async fn attend(&self, module: &str, seat: &mut Seat) {
         seat.draining = false;
         let outcome = tokio::time::timeout(self.duration / 3, self.advance(module, seat)).await;
-        let trouble = match outcome.map_err(ApiError::transport).flatten() {
-            // Another replica changed the Lease first.
-            Err(error) if error.code != 409 => Some(error.message),
-            _ => None,
-        };
+        // A conflict means that another replica changed the Lease first.
+        let trouble = outcome.map_err(ApiError::transport).flatten().err().filter(|error| error.code != 409);
         if let Some(cause) = trouble.as_ref().filter(|_| trouble != seat.trouble) {
             warn!(module, "cannot take or renew Lease {}: {cause}", self.key(module));
         }
@@ -127,7 +127,8 @@ impl Election {
             Step::Yield(heir) => heir.as_deref(),
         };
         let sent = Instant::now();
-        let lease = self.cluster.write(&self.swap(module, seat, seat.record.patch_for(holder, self.duration))).await?;
+        let patch = seat.record.patch_for(holder, step == Step::Lead && !self.can_run(module), self.duration);
+        let lease = self.cluster.write(&self.swap(module, seat, patch)).await?;
         seat.observe(lease.as_ref());
         seat.draining = step == Step::Drain;
         if step == Step::Lead {
@@ -139,8 +140,7 @@ impl Election {
     async fn ask_for_a_share(&self, seats: &BTreeMap<String, Seat>) {
         let healthy = seats.iter().filter(|(_, seat)| !seat.leaving && seat.trouble.is_none());
         let records: Vec<_> = healthy.map(|(module, seat)| (module.as_str(), &seat.record)).collect();
-        let is_warm = |module: &&str| self.roster.member(module).is_some_and(|it| it.runner.status().is_synced());
-        if let Some(module) = worth_asking_for(&self.identity, &records).filter(is_warm) {
+        if let Some(module) = worth_asking_for(&self.identity, &records, |module| self.can_run(module)) {
             let ask =
                 self.swap(module, &seats[module], json!({"metadata": {"annotations": {WANTED_BY: self.identity}}}));
             // If this fails, the next round asks again.
@@ -148,11 +148,15 @@ impl Election {
         }
     }
 
+    fn can_run(&self, module: &str) -> bool {
+        self.roster.member(module).is_some_and(|it| it.runner.status().is_synced())
+    }
+
     /// The write that makes a change only if the Lease is still as it was seen.
     fn swap(&self, module: &str, seat: &Seat, mut change: Value) -> Mutation {
         let (kind, key) = (leases(), self.key(module));
         let operation = if seat.precondition == Precondition::Absent {
-            change["metadata"] = json!(key);
+            json_patch::merge(&mut change, &json!({"metadata": key}));
             Operation::Create(change)
         } else {
             Operation::MergePatch(change)
@@ -176,7 +180,7 @@ impl Seat {
         let record = match lease {
             Some(lease) => Record::read(&lease.to_value().unwrap_or_default()),
             // Deleting a Lease does not stop its holder, so its time must still run out.
-            None => Record { wanted_by: None, ..self.record.clone() },
+            None => Record { wanted_by: None, stand_in: false, ..self.record.clone() },
         };
         if (&record.holder, &record.renewed) != (&self.record.holder, &self.record.renewed) {
             self.changed = Instant::now();
@@ -185,16 +189,16 @@ impl Seat {
     }
 }
 
-/// Gives each running module a seat, and closes the fence of each seat whose module is gone.
-fn enlist(seats: &mut BTreeMap<String, Seat>, running: BTreeMap<String, Member>) {
+/// Gives each claimed module a seat, and closes the fence of each seat whose module is gone.
+fn enlist(seats: &mut BTreeMap<String, Seat>, claims: BTreeMap<String, Fence>) {
     for (module, seat) in seats.iter_mut() {
-        seat.leaving = !running.contains_key(module);
+        seat.leaving = !claims.contains_key(module);
         if seat.leaving {
             seat.fence.close();
         }
     }
-    for (module, member) in running {
-        seats.entry(module).or_insert_with(|| Seat::new(member.fence));
+    for (module, fence) in claims {
+        seats.entry(module).or_insert_with(|| Seat::new(fence));
     }
 }
 

@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 
 /// A standby with too small a share puts its identity here, and the holder hands the Lease over.
 pub const WANTED_BY: &str = "kubewright.dev/wanted-by";
+/// The holder cannot run the module, and has the Lease only to report why. Any replica that can run it asks for it.
+const STAND_IN: &str = "kubewright.dev/stand-in";
 
 /// The parts of a Lease that matter. An absent Lease reads as the default.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -17,6 +19,7 @@ pub struct Record {
     pub duration: Option<Duration>,
     pub transitions: u64,
     pub wanted_by: Option<String>,
+    pub stand_in: bool,
 }
 
 /// How a replica stands towards one Lease.
@@ -51,6 +54,7 @@ impl Record {
             duration: spec["leaseDurationSeconds"].as_u64().map(Duration::from_secs),
             transitions: spec["leaseTransitions"].as_u64().unwrap_or(0),
             wanted_by: text(&lease["metadata"]["annotations"][WANTED_BY]),
+            stand_in: lease["metadata"]["annotations"][STAND_IN] == "true",
         }
     }
 
@@ -77,7 +81,7 @@ impl Record {
     }
 
     /// The merge patch after which `holder` has the Lease for `duration`.
-    pub fn patch_for(&self, holder: Option<&str>, duration: Duration) -> Value {
+    pub fn patch_for(&self, holder: Option<&str>, stand_in: bool, duration: Duration) -> Value {
         let now = format!("{:.6}", Timestamp::now());
         let seconds = duration.as_secs_f64().ceil() as u64;
         let mut patch = json!({"spec": {"holderIdentity": holder, "renewTime": now, "leaseDurationSeconds": seconds}});
@@ -86,18 +90,28 @@ impl Record {
             patch["spec"]["leaseTransitions"] = json!(self.transitions.saturating_add(1).min(i32::MAX as u64));
         }
         if self.wanted_by.is_some() && holder != self.holder.as_deref() {
-            patch["metadata"] = json!({"annotations": {WANTED_BY: null}});
+            patch["metadata"]["annotations"][WANTED_BY] = Value::Null;
+        }
+        if stand_in != self.stand_in {
+            patch["metadata"]["annotations"][STAND_IN] = json!(stand_in.then_some("true"));
         }
         patch
     }
 }
 
-/// The one Lease that `identity` should ask for, if another replica has at least two more than it.
-pub fn worth_asking_for<'a>(identity: &str, records: &[(&'a str, &Record)]) -> Option<&'a str> {
+/// The one Lease that `identity` should ask for, of the modules that it can run: a stand-in's, or else one of a replica
+/// that has at least two more than it.
+pub fn worth_asking_for<'a>(
+    identity: &str,
+    records: &[(&'a str, &Record)],
+    can_run: impl Fn(&str) -> bool,
+) -> Option<&'a str> {
     let share = |replica: &str| records.iter().filter(|(_, record)| record.next_holder() == Some(replica)).count();
-    let unasked = records.iter().filter(|(_, record)| record.wanted_by.is_none());
-    let candidates = unasked.filter_map(|(module, record)| Some((share(record.holder.as_deref()?), *module)));
-    candidates.max().filter(|(theirs, _)| *theirs >= share(identity) + 2).map(|(_, module)| module)
+    let open =
+        records.iter().filter(|(module, it)| it.wanted_by.is_none() && !it.is_held_by(identity) && can_run(module));
+    let candidates = open.filter_map(|(module, it)| Some((it.stand_in, share(it.holder.as_deref()?), *module)));
+    let (stand_in, theirs, module) = candidates.max()?;
+    (stand_in || theirs >= share(identity) + 2).then_some(module)
 }
 
 #[cfg(test)]
@@ -129,13 +143,22 @@ mod tests {
     }
 
     #[test]
+    fn a_replica_asks_only_for_what_it_can_run_and_always_relieves_a_stand_in() {
+        let (held, stood_in) = (held_by("a"), Record { stand_in: true, ..held_by("a") });
+        assert_eq!(worth_asking_for("b", &[("x", &held), ("y", &held)], |module| module == "x"), Some("x"));
+        assert_eq!(worth_asking_for("b", &[("x", &stood_in)], |_| true), Some("x"));
+        assert_eq!(worth_asking_for("b", &[("x", &stood_in)], |_| false), None);
+        assert_eq!(worth_asking_for("a", &[("x", &stood_in)], |_| true), None);
+    }
+
+    #[test]
     fn asking_evens_out_the_shares_and_then_stops() {
         for (replicas, modules) in [(2, 1), (2, 3), (3, 3), (3, 10), (5, 2)] {
             let names: Vec<_> = (0..modules).map(|module| module.to_string()).collect();
             let mut records = vec![held_by("0"); modules];
             for replica in (0..replicas).cycle().take(replicas * modules).map(|replica| replica.to_string()) {
                 let seen: Vec<_> = names.iter().map(String::as_str).zip(&records).collect();
-                if let Some(module) = worth_asking_for(&replica, &seen) {
+                if let Some(module) = worth_asking_for(&replica, &seen, |_| true) {
                     records[module.parse::<usize>().unwrap()] = held_by(&replica);
                 }
             }
@@ -143,7 +166,7 @@ mod tests {
             let shares: Vec<_> = (0..replicas).map(share).collect();
             assert!(shares.iter().max().unwrap() - shares.iter().min().unwrap() <= 1, "{shares:?}");
             let seen: Vec<_> = names.iter().map(String::as_str).zip(&records).collect();
-            assert!((0..replicas).all(|replica| worth_asking_for(&replica.to_string(), &seen).is_none()));
+            assert!((0..replicas).all(|replica| worth_asking_for(&replica.to_string(), &seen, |_| true).is_none()));
         }
     }
 }

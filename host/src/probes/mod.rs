@@ -71,6 +71,7 @@ impl Observed {
         ];
         let mut obstacles: Vec<_> = conditions.iter().filter(|(holds, _)| *holds).map(|it| it.1.to_owned()).collect();
         obstacles.extend(self.server.outage());
+        obstacles.extend(self.roster.election_obstacle());
         obstacles.extend(self.engine.cache.catalog().err().map(|error| error.to_string()));
         for (module, member) in self.required.iter().filter_map(|name| Some((name, self.roster.member(name)?))) {
             let unlisted = member.runner.status().unlisted.into_iter();
