@@ -5,7 +5,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use prometheus_client::registry::Registry;
+use prometheus_client::registry::{Metric, Registry};
 
 pub type Labels = Vec<(&'static str, String)>;
 
@@ -14,6 +14,7 @@ pub struct Metrics {
     pub calls: Family<Labels, Counter>,
     pub call_seconds: Family<Labels, Histogram>,
     pub queue_wait_seconds: Family<Labels, Histogram>,
+    pub traps: Family<Labels, Counter>,
     pub denials: Family<Labels, Counter>,
     pub writes: Family<Labels, Counter>,
     pub admissions: Family<Labels, Counter>,
@@ -22,44 +23,49 @@ pub struct Metrics {
 
 impl Default for Metrics {
     fn default() -> Self {
-        let seconds: fn() -> Histogram = || Histogram::new(exponential_buckets(0.0005, 4.0, 9));
-        let (calls, denials, writes, busy_subjects): (Family<_, _>, Family<_, _>, Family<_, _>, Family<_, _>) =
-            Default::default();
-        let (call_seconds, queue_wait_seconds) =
-            (Family::new_with_constructor(seconds), Family::new_with_constructor(seconds));
-
+        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+            registry.register(name, help, metric.clone());
+            metric
+        }
         let mut registry = Registry::with_prefix("kubewright");
-        registry.register("calls", "Calls, by outcome: ok, waiting, error, trap or refused", calls.clone());
-        registry.register(
-            "call_duration_seconds",
-            "How long calls take, waits for watches included",
-            call_seconds.clone(),
-        );
-        registry.register("queue_wait_seconds", "How long subjects wait for their call", queue_wait_seconds.clone());
-        registry.register("denials", "Reads and plans outside a module's permissions", denials.clone());
-        let admissions = Family::default();
-        registry.register("admissions", "Judged requests, by outcome: allow, deny or error", admissions.clone());
-        let outcomes = "Planned writes, by outcome: made, unneeded, withheld, conflict, skipped or failed";
-        registry.register("writes", outcomes, writes.clone());
-        registry.register(
-            "busy_subjects",
-            "Subjects that are queued, running or sending Events",
-            busy_subjects.clone(),
-        );
+        let mut counter = |name, help| add(&mut registry, name, help, Family::default());
+        let calls = counter("calls", "Calls, by outcome: ok, waiting, error, trap or refused");
+        let traps = counter("traps", "Calls that crashed or ran past a limit");
+        let denials = counter("denials", "Reads and plans outside a module's permissions");
+        let writes =
+            counter("writes", "Planned writes, by outcome: made, unneeded, withheld, conflict, skipped or failed");
+        let admissions = counter("admissions", "Judged requests, by outcome: allow, deny or error");
+
+        let seconds: fn() -> Histogram = || Histogram::new(exponential_buckets(0.0005, 4.0, 9));
+        let mut histogram = |name, help| add(&mut registry, name, help, Family::new_with_constructor(seconds));
         Self {
+            call_seconds: histogram("call_duration_seconds", "How long calls take, waits for watches included"),
+            queue_wait_seconds: histogram("queue_wait_seconds", "How long subjects wait for their call"),
+            busy_subjects: add(
+                &mut registry,
+                "busy_subjects",
+                "Subjects that are queued, running or sending Events",
+                Family::default(),
+            ),
             registry: Mutex::new(registry),
             calls,
-            call_seconds,
-            queue_wait_seconds,
+            traps,
             denials,
             writes,
             admissions,
-            busy_subjects,
         }
     }
 }
 
 impl Metrics {
+    /// Starts at zero the counters that alerts watch, since Prometheus sees no increase in a series' first value.
+    pub fn introduce(&self, module: &str) {
+        let names = [("module", module), ("outcome", "error")];
+        for (family, names) in [(&self.traps, &names[..1]), (&self.denials, &names[..1]), (&self.admissions, &names)] {
+            family.get_or_create(&labels(names)).inc_by(0);
+        }
+    }
+
     /// In the OpenMetrics text format.
     pub fn encode(&self) -> String {
         let mut text = String::new();

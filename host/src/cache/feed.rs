@@ -55,7 +55,8 @@ impl Feed {
                         self.rediscover.notify_one();
                     }
                     if reported.replace(error.code) != Some(error.code) {
-                        tracing::warn!("cannot watch {}: {}", self.scope.kind.resource(), error.message.escape_debug());
+                        let cause = error.message.replace(char::is_control, " ");
+                        tracing::warn!("cannot watch {}: {cause}", self.scope.kind.resource());
                     }
                     let refused = !error.is_transient();
                     refused_since = refused.then(|| refused_since.unwrap_or(started));

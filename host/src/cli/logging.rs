@@ -2,9 +2,14 @@
 
 use std::io::IsTerminal;
 
+use serde_json::{Map, Value};
 use tracing::level_filters::LevelFilter;
+use tracing::{Event, Subscriber};
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::{JsonFields, Writer};
+use tracing_subscriber::fmt::{FmtContext, FormatEvent};
 use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, fmt};
 
@@ -36,7 +41,7 @@ impl LoggingArgs {
         let lines = fmt::layer().with_writer(std::io::stderr).with_target(false);
         let lines = match self.log_format {
             Format::Text => lines.with_ansi(colour).boxed(),
-            Format::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
+            Format::Json => lines.json().event_format(FlatJson).boxed(),
         };
         // Libraries' own lines repeat the errors that the host reports, and at lower levels may quote requests.
         let mut ours = Targets::new().with_target("kubewright", self.log_level);
@@ -44,5 +49,26 @@ impl LoggingArgs {
             ours = ours.with_targets(TROUBLES.map(|it| (it, LevelFilter::ERROR)));
         }
         tracing_subscriber::registry().with(lines.with_filter(ours)).init();
+    }
+}
+
+/// One JSON object for each line, with `module` and `subject` at its top level whether the event or its span has them.
+struct FlatJson;
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, JsonFields> for FlatJson {
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, JsonFields>,
+        mut writer: Writer<'_>,
+        event: &Event<'_>,
+    ) -> std::fmt::Result {
+        let (nested, mut text) =
+            (fmt::format().json().flatten_event(true).with_span_list(false).with_target(false), String::new());
+        nested.format_event(context, Writer::new(&mut text), event)?;
+        let mut line: Map<String, Value> = serde_json::from_str(&text).map_err(|_| std::fmt::Error)?;
+        if let Some(Value::Object(span)) = line.remove("span") {
+            line.extend(span.into_iter().filter(|(field, _)| field != "name"));
+        }
+        writeln!(writer, "{}", Value::Object(line))
     }
 }

@@ -110,6 +110,7 @@ impl Engine {
             (limits.concurrent_calls, limits.concurrent_writes, limits.writes_per_second) = (1, 1, u32::MAX);
         }
         let reconcilers = &module.description.reconcilers;
+        self.metrics.introduce(&label);
         let busy_subjects = self.metrics.busy_subjects.get_or_create(&labels(&[("module", &label)])).clone();
         let activity = Activity { engine: self.unfinished.clone(), module: busy_subjects };
         let stopping = CancellationToken::new();

@@ -30,6 +30,10 @@ impl Context {
                 }))
             };
             let error = self.list_subjects(index, &reader, members).await.err();
+            // What the server refuses the host is logged by the cache, once for all who wait for it.
+            let logged = matches!(error, Some(ReadError::Denied(_)))
+                && self.authority.account.is_none()
+                && reader.trail.lock().denials.is_empty();
             _subscriptions = Some(reader);
             match &error {
                 None => {
@@ -38,8 +42,8 @@ impl Context {
                 }
                 Some(error) => {
                     self.status.lock().unlisted.insert(name.clone(), error.clone());
-                    if reported.as_ref() != Some(error) {
-                        tracing::warn!(module = self.name, "{name} is waiting: {}", error.to_string().escape_debug());
+                    if !logged && reported.as_ref() != Some(error) {
+                        tracing::warn!("{name} is waiting: {}", error.to_string().replace(char::is_control, " "));
                     }
                 }
             }

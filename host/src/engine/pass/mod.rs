@@ -159,6 +159,7 @@ impl Context {
         let outcome = planned.result.as_ref().map_or_else(|failure| failure.names().0, |_| "ok");
         let names = [("module", &*self.label), ("reconciler", &planned.request.reconciler), ("outcome", outcome)];
         metrics.calls.get_or_create(&labels(&names)).inc();
+        metrics.traps.get_or_create(&labels(&names[..1])).inc_by((outcome == "trap").into());
         metrics.call_seconds.get_or_create(&labels(&names[..2])).observe(started.elapsed().as_secs_f64());
         metrics.queue_wait_seconds.get_or_create(&labels(&names[..1])).observe(ticket.waited.as_secs_f64());
         tracing::debug!(trigger = %ticket.trigger, outcome, took = ?started.elapsed(), "called");
