@@ -1,3 +1,8 @@
 //! Running in production: the chart, replicas, admission, observability and faults.
 
+mod admission;
+mod copier;
 mod harness;
+mod observability;
+mod politeness;
+mod replicas;

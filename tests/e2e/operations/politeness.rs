@@ -1,0 +1,163 @@
+//! How a host treats an API server that is slow, busy or unwilling.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use kubewright_tests::{ControlPlane, Fault, HOST_USER, ProxiedRequest, Proxy, UNPRIVILEGED_USER};
+use kubewright_tests::{eventually, eventually_some, scenarios};
+use serde_json::json;
+
+use super::copier::Copier;
+
+#[test]
+fn a_host_is_polite_and_recovers() {
+    scenarios!(
+        &ControlPlane::start(),
+        writes_in_flight_are_bounded_and_each_has_a_deadline,
+        retry_after_is_honoured_for_lists_and_writes,
+        a_stalled_watch_is_replaced,
+        a_missing_permission_is_named_once_and_the_host_recovers,
+        a_replica_that_may_not_take_leases_is_not_ready,
+        a_missing_crd_is_named_once_and_the_host_recovers,
+        a_host_is_not_ready_while_the_server_is_away,
+    );
+}
+
+pub fn hold_writes(proxy: &Proxy) {
+    proxy.inject(|request| if request.is_write() { Fault::Hold } else { Fault::None });
+}
+
+/// Waits until some writes are held and no more arrive, and counts them.
+pub fn wait_for_held_writes(proxy: &Proxy) -> usize {
+    eventually_some("writes to be held", || {
+        let before = proxy.requests_with(Fault::Hold).len();
+        sleep(Duration::from_millis(500));
+        (before > 0 && proxy.requests_with(Fault::Hold).len() == before).then_some(before)
+    })
+}
+
+fn writes_in_flight_are_bounded_and_each_has_a_deadline(plane: &ControlPlane) {
+    let (copier, proxy) = (Copier::new(plane, "bounded"), Proxy::start(plane));
+    let names: Vec<_> = (0..60).map(|index| format!("map-{index}")).collect();
+    names.iter().for_each(|name| copier.put(name, "x"));
+    hold_writes(&proxy);
+    let command = copier.host().kubeconfig(proxy.kubeconfig_of(plane, HOST_USER));
+    let patient = command.clone().args(["--request-timeout=10m"]).start();
+    let held = wait_for_held_writes(&proxy);
+    assert!(held <= 16, "{held} writes at once");
+    drop(patient);
+
+    // What is held stays held, so only a deadline lets this host get on.
+    let _hasty = command.args(["--request-timeout=2s"]).start();
+    eventually("more held writes", || proxy.requests_with(Fault::Hold).len() > held);
+    proxy.heal();
+    names.iter().for_each(|name| copier.wait_for_output(name, "x"));
+}
+
+fn retry_after_is_honoured_for_lists_and_writes(plane: &ControlPlane) {
+    let (copier, proxy) = (Copier::new(plane, "throttled"), Proxy::start(plane));
+    copier.put("a", "x");
+    let mut seen = Vec::new();
+    proxy.inject(move |request| {
+        let first_of_its_method = request.path.contains("/configmaps") && !seen.contains(&request.method);
+        seen.extend(first_of_its_method.then(|| request.method.clone()));
+        if first_of_its_method { Fault::Throttle(1) } else { Fault::None }
+    });
+    let _host = copier.host().kubeconfig(proxy.kubeconfig_of(plane, HOST_USER)).start();
+    copier.wait_for_output("a", "x");
+
+    for method in ["GET", "PATCH"] {
+        let alike = |request: &ProxiedRequest| request.method == method && request.path.contains("/configmaps");
+        let attempts: Vec<_> = proxy.requests().into_iter().filter(alike).collect();
+        assert!(attempts[1].arrived - attempts[0].arrived >= Duration::from_secs(1), "{attempts:#?}");
+    }
+}
+
+fn a_stalled_watch_is_replaced(plane: &ControlPlane) {
+    let (copier, proxy) = (Copier::new(plane, "stalled"), Proxy::start(plane));
+    proxy.inject(
+        |request| if request.is_watch() && request.path.contains("/configmaps") { Fault::Stall } else { Fault::None },
+    );
+    let _host = copier.host().args(["--watch-timeout=1s"]).kubeconfig(proxy.kubeconfig_of(plane, HOST_USER)).start();
+    eventually("the watch to stall", || !proxy.requests_with(Fault::Stall).is_empty());
+    proxy.heal();
+    copier.put("a", "x");
+    copier.wait_for_output("a", "x");
+}
+
+fn a_missing_permission_is_named_once_and_the_host_recovers(plane: &ControlPlane) {
+    let (copier, proxy) = (Copier::new(plane, "forbidden"), Proxy::start(plane));
+    copier.put("a", "x");
+    let host = copier.host().kubeconfig(proxy.kubeconfig_of(plane, UNPRIVILEGED_USER)).spawn();
+    let cause = r#"cannot list resource "configmaps""#;
+    eventually("/readyz to name it", || {
+        host.probe("/readyz").is_some_and(|(code, text)| code == 503 && text.contains(cause))
+    });
+    let refusals =
+        || proxy.requests().iter().filter(|it| it.path.contains("/configmaps") && it.status == Some(403)).count();
+    eventually("several retries", || refusals() >= 4);
+    assert_eq!(host.log().matches(cause).count(), 1, "{}", host.log());
+
+    plane.kubectl(["create", "clusterrole", "copier", "--verb=list,watch,patch", "--resource=configmaps"]);
+    plane.kubectl(["create", "clusterrolebinding", "copier", "--clusterrole=copier", "--user", UNPRIVILEGED_USER]);
+    copier.wait_for_output("a", "x");
+    host.wait_ready();
+}
+
+fn a_replica_that_may_not_take_leases_is_not_ready(plane: &ControlPlane) {
+    let copier = Copier::new(plane, "leaseless");
+    let grant = |resource: &str| {
+        let rights = ["--verb=get,list,watch,create,patch", "--resource", resource];
+        plane.kubectl([["create", "clusterrole", resource], rights].concat());
+        plane.kubectl([
+            "create",
+            "clusterrolebinding",
+            resource,
+            "--clusterrole",
+            resource,
+            "--user",
+            UNPRIVILEGED_USER,
+        ]);
+    };
+    let host = copier.replica("2s").kubeconfig(plane.kubeconfig_of(UNPRIVILEGED_USER)).spawn();
+    let cause = r#"cannot get resource "leases""#;
+    eventually("/readyz to name it", || {
+        host.probe("/readyz").is_some_and(|(code, text)| code == 503 && text.contains(cause))
+    });
+    ["configmaps", "leases"].into_iter().for_each(grant);
+    host.wait_ready();
+    assert_eq!(host.log().matches(cause).count(), 1, "{}", host.log());
+}
+
+fn a_missing_crd_is_named_once_and_the_host_recovers(plane: &ControlPlane) {
+    let host = plane.host().module("tier").start();
+    let mentions = || host.log().lines().filter(|line| line.contains("platform.olb42.com")).count();
+    eventually("the log to name it", || mentions() > 0);
+    host.wait_idle();
+    assert_eq!(mentions(), 1, "{}", host.log());
+    assert_eq!(host.metrics().sum("kubewright_waiting_reconcilers", &[("module", "tier")]), 1.0);
+
+    plane.install_crds(&["tier"]);
+    let api_version = "platform.olb42.com/v1alpha1";
+    plane.api().apply(&json!({"apiVersion": api_version, "kind": "Tier", "metadata": {"name": "late"},
+                              "spec": {"priorityClassName": "late"}}));
+    eventually("the Tier to be ready", || {
+        plane.api().objects(api_version, "Tier").condition("late", "Ready")["status"] == "True"
+    });
+}
+
+fn a_host_is_not_ready_while_the_server_is_away(plane: &ControlPlane) {
+    let (copier, proxy) = (Copier::new(plane, "away"), Proxy::start(plane));
+    let host = copier.host().kubeconfig(proxy.kubeconfig_of(plane, HOST_USER)).start();
+    proxy.inject(|_| Fault::Drop);
+    proxy.cut_connections();
+    let names_the_outage = |(code, text): (u16, String)| code == 503 && text.contains("cannot use the API server");
+    eventually("/readyz to say so", || host.probe("/readyz").is_some_and(names_the_outage));
+    assert_eq!(host.probe("/healthz").unwrap().0, 200);
+    let staleness = || host.metrics().sum("kubewright_watch_staleness_seconds", &[("resource", "configmaps")]);
+    assert!(staleness() > 0.0);
+
+    proxy.heal();
+    host.wait_ready();
+    eventually("the watch to be fresh", || staleness() == 0.0);
+}
