@@ -44,12 +44,12 @@ impl Notes {
         self.set(subject, object);
     }
 
-    /// Marks the subject's last note, if it has one.
+    /// Marks the subject's last note. One that has none gets an empty one, so that its readers need not wait for it.
     pub fn add_error(&self, subject: &SubjectId, error: &str) {
-        if let Some(mut object) = self.0[subject.reconciler].1.peek(&subject.key).and_then(|it| it.to_value().ok()) {
-            object["error"] = json!(error);
-            self.set(subject, Some(object));
-        }
+        let last = self.0[subject.reconciler].1.peek(&subject.key).and_then(|it| it.to_value().ok());
+        let mut object = last.unwrap_or_else(|| json!({"metadata": subject.key}));
+        object["error"] = json!(error);
+        self.set(subject, Some(object));
     }
 
     fn set(&self, subject: &SubjectId, object: Option<Value>) {

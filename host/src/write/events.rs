@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 
 use super::Writer;
 use super::body::short_hash;
+use super::gate::Place;
 use crate::backoff::Backoff;
 use crate::cluster::{ApiError, Mutation, Precondition};
 use crate::contract::{Event, Operation, Priority};
@@ -173,5 +174,5 @@ async fn try_to_deliver(writer: &Writer, Job { key, body, account, novelty, .. }
     };
     let precondition = Precondition::as_seen(existing.as_ref());
     let mutation = Mutation { precondition, account: account.clone(), ..Mutation::new(kind, key.clone(), operation) };
-    writer.request(&mutation, Priority::Background, &writer.stopping).await.transpose().map(drop)
+    writer.request(&mutation, Place::new(Priority::Background, None), &writer.stopping).await.transpose().map(drop)
 }

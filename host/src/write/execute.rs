@@ -7,9 +7,11 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::elide::needed;
+use super::gate::Place;
 use super::{Outcome, Step, Target, Writer};
 use crate::cluster::{ApiError, Mutation, Precondition};
 use crate::contract::{Operation, Priority, Write};
@@ -25,8 +27,11 @@ pub struct Execution<'a> {
     pub writer: &'a Writer,
     /// Report what is needed, and send nothing.
     pub withhold: bool,
-    /// Drops the background writes that have not started.
-    pub superseded: &'a CancellationToken,
+    /// Drops the background writes that have not started. A conflict cancels it too.
+    pub superseded: CancellationToken,
+    /// When the first of the runs started whose background writes were dropped. They keep that place in the line, so
+    /// that inputs which keep changing cannot starve them.
+    pub waiting_since: Option<Instant>,
 }
 
 struct Done {
@@ -67,6 +72,10 @@ impl Execution<'_> {
             }
             let Some((id, result)) = running.next().await else { break };
             futile.0.extend(result.futile);
+            // The next plan repeats this write, which must not wait for less important ones.
+            if matches!(result.outcome, Outcome::Stale) && steps[id].write.priority != Priority::Background {
+                self.superseded.cancel();
+            }
             done[id] = Some(result);
             for &follower in &followers[id] {
                 blockers[follower] -= 1;
@@ -126,8 +135,11 @@ impl Execution<'_> {
             force: write.force,
             account: write.account.clone(),
         };
-        let abandoned = if write.priority == Priority::Background { self.superseded } else { &self.writer.stopping };
-        let Some(result) = self.writer.request(&mutation, write.priority, abandoned).await else {
+        let (abandoned, since) = match write.priority {
+            Priority::Background => (&self.superseded, self.waiting_since),
+            _ => (&self.writer.stopping, None),
+        };
+        let Some(result) = self.writer.request(&mutation, Place::new(write.priority, since), abandoned).await else {
             return ended(Outcome::Skipped);
         };
         let outcome = self.writer.conclude(shelf, &mutation, before, result).await;

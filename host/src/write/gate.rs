@@ -21,11 +21,22 @@ pub struct Gate {
 
 struct State {
     free: usize,
-    waiting: BTreeMap<(Reverse<Priority>, u64), oneshot::Sender<Permit>>,
+    waiting: BTreeMap<(Place, u64), oneshot::Sender<Permit>>,
     arrivals: u64,
     /// When the requests so far would have ended, had they come evenly at the rate.
     booked_until: Instant,
     paused_until: Instant,
+}
+
+/// A request's place in the line: by priority, then by how long its work has waited.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place(Reverse<Priority>, Instant);
+
+impl Place {
+    /// With no earlier time, it goes last among those of its priority.
+    pub fn new(priority: Priority, waiting_since: Option<Instant>) -> Self {
+        Self(Reverse(priority), waiting_since.unwrap_or_else(Instant::now))
+    }
 }
 
 pub struct Permit(Option<Arc<Gate>>);
@@ -38,13 +49,13 @@ impl Gate {
         Arc::new(Self { state: Mutex::new(state), interval: Duration::from_secs(1) / per_second.max(1) })
     }
 
-    pub async fn enter(self: &Arc<Self>, priority: Priority) -> Option<Permit> {
+    pub async fn enter(self: &Arc<Self>, place: Place) -> Option<Permit> {
         let (sender, receiver) = oneshot::channel();
         {
             let mut state = self.state.lock();
             state.arrivals += 1;
-            let place = (Reverse(priority), state.arrivals);
-            state.waiting.insert(place, sender);
+            let arrival = state.arrivals;
+            state.waiting.insert((place, arrival), sender);
             self.admit(&mut state);
         }
         let permit = receiver.await.ok()?;
@@ -97,9 +108,9 @@ mod tests {
     #[tokio::test]
     async fn urgent_requests_pass_those_that_came_earlier() {
         let gate = Gate::new(1, 1000);
-        let first = gate.enter(Priority::Normal).await;
-        let [mut background, mut abandoned, mut urgent] =
-            [Priority::Background, Priority::Urgent, Priority::Urgent].map(|priority| Box::pin(gate.enter(priority)));
+        let first = gate.enter(Place::new(Priority::Normal, None)).await;
+        let [mut background, mut abandoned, mut urgent] = [Priority::Background, Priority::Urgent, Priority::Urgent]
+            .map(|priority| Box::pin(gate.enter(Place::new(priority, None))));
         assert!(poll!(&mut background).is_pending() && poll!(&mut abandoned).is_pending());
         assert!(poll!(&mut urgent).is_pending());
         drop((abandoned, first));
@@ -109,10 +120,21 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn work_that_was_planned_again_keeps_its_place() {
+        let gate = Gate::new(1, 1000);
+        let first = gate.enter(Place::new(Priority::Normal, None)).await;
+        let [mut new, mut replanned] = [None, Some(Instant::now() - Duration::from_millis(1))]
+            .map(|since| Box::pin(gate.enter(Place::new(Priority::Background, since))));
+        assert!(poll!(&mut new).is_pending() && poll!(&mut replanned).is_pending());
+        drop(first);
+        assert!(poll!(&mut new).is_pending() && poll!(&mut replanned).is_ready());
+    }
+
+    #[tokio::test]
     async fn requests_past_the_burst_wait() {
         let gate = Gate::new(10, 1);
-        assert!(poll!(Box::pin(gate.enter(Priority::Normal))).is_ready());
-        let later: Vec<_> = (0..5).map(|_| Box::pin(gate.enter(Priority::Normal))).collect();
+        assert!(poll!(Box::pin(gate.enter(Place::new(Priority::Normal, None)))).is_ready());
+        let later: Vec<_> = (0..5).map(|_| Box::pin(gate.enter(Place::new(Priority::Normal, None)))).collect();
         assert!(poll!(futures::future::join_all(later)).is_pending());
     }
 }

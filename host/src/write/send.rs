@@ -7,11 +7,11 @@ use base64::prelude::BASE64_STANDARD;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::gate::Gate;
+use super::gate::{Gate, Place};
 use super::{Fence, Outcome};
 use crate::cache::Shelf;
 use crate::cluster::{ApiError, Cluster, Mutation};
-use crate::contract::{Operation, Priority};
+use crate::contract::Operation;
 use crate::object::Object;
 use crate::sandbox::Limits;
 
@@ -45,12 +45,12 @@ impl Writer {
     pub(super) async fn request(
         &self,
         mutation: &Mutation,
-        priority: Priority,
+        place: Place,
         abandoned: &CancellationToken,
     ) -> Option<Result<Option<Object>, ApiError>> {
         let mut attempts = 0;
         loop {
-            let turn = async { Some((self.gate.enter(priority).await?, self.connections.acquire().await.ok()?)) };
+            let turn = async { Some((self.gate.enter(place).await?, self.connections.acquire().await.ok()?)) };
             let _permits = self.stopping.run_until_cancelled(abandoned.run_until_cancelled(turn)).await???;
             let _in_flight = self.fence.pass().await?;
             let result = self.cluster.write(mutation).await;

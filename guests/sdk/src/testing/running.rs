@@ -58,9 +58,8 @@ impl FakeCluster {
         self.world().noting.insert(reconciler.to_owned());
         let plan = planned.inspect_err(|error| {
             self.memory.entry(id.clone()).or_default().requeue = None;
-            if let Some(note) = self.world().notes.get_mut(&id) {
-                note["error"] = json!(format!("{error:#}"));
-            }
+            let note = self.world().notes.entry(id.clone()).or_insert_with(|| json!({"metadata": subject}));
+            note["error"] = json!(format!("{error:#}"));
         })?;
 
         let outcomes = self.apply(&plan);

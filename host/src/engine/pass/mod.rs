@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tokio::sync::OwnedSemaphorePermit;
-use tokio_util::sync::CancellationToken;
 
 use self::pacing::Pacing;
 use super::reader::{Reader, Trail};
@@ -26,6 +25,8 @@ pub struct Memory {
     subscriptions: Vec<Subscription>,
     failed_writes: Vec<FailedWrite>,
     futile: Futile,
+    /// See [`Execution::waiting_since`].
+    waiting_since: Option<tokio::time::Instant>,
     events: EventMemory,
     pacing: Pacing,
 }
@@ -66,10 +67,11 @@ impl Context {
 
         self.queue.set_targets(id, planned.steps().iter().map(|step| &step.write.target));
         let withhold = self.mode == Mode::Shadow || !self.fence.is_open();
-        let never = CancellationToken::new();
-        let superseded = if memory.pacing.may_be_superseded() { &ticket.superseded } else { &never };
-        let outcomes =
-            Execution { writer: &self.writer, withhold, superseded }.run(planned.steps(), &mut memory.futile).await;
+        let (superseded, waiting_since) = (ticket.superseded.child_token(), memory.waiting_since);
+        let execution = Execution { writer: &self.writer, withhold, superseded, waiting_since };
+        let outcomes = execution.run(planned.steps(), &mut memory.futile).await;
+        let dropped = execution.superseded.is_cancelled() && outcomes.iter().any(|it| matches!(it, Outcome::Skipped));
+        memory.waiting_since = dropped.then(|| waiting_since.unwrap_or(started.into()));
         let mut trail = std::mem::take(&mut *reader.trail.lock());
         drop(trail.turn.take());
         self.count_writes(&outcomes);
@@ -99,7 +101,8 @@ impl Context {
     pub(super) async fn dry_run(self: &Arc<Self>, id: &SubjectId) -> Report {
         let reader = Reader::new(self.clone(), None, None);
         let planned = self.plan(id, &reader, Vec::new(), true).await;
-        let execution = Execution { writer: &self.writer, withhold: true, superseded: &self.stopping };
+        let superseded = self.stopping.child_token();
+        let execution = Execution { writer: &self.writer, withhold: true, superseded, waiting_since: None };
         let outcomes = execution.run(planned.steps(), &mut Futile::default()).await;
         let trail = std::mem::take(&mut *reader.trail.lock());
         self.report("dry run".into(), planned, trail, outcomes)

@@ -11,8 +11,6 @@ use crate::write::Outcome;
 
 /// A conflict means "plan again". Only one that keeps coming back is slowed down.
 const FREE_CONFLICTS: u32 = 10;
-/// After this many runs in a row have dropped background writes, the next one finishes them.
-const MAX_SUPERSEDED: u32 = 3;
 /// Keeps a plan that asks for a time in the past from spinning.
 const SHORTEST_TIMER: Duration = Duration::from_millis(10);
 const LONGEST_TIMER: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -26,16 +24,11 @@ pub struct Pacing {
     backoff: Backoff,
     flapping: Flapping,
     conflicts: u32,
-    superseded: u32,
     runs: u32,
     short_timer: bool,
 }
 
 impl Pacing {
-    pub fn may_be_superseded(&self) -> bool {
-        self.superseded < MAX_SUPERSEDED
-    }
-
     /// Also says so if the subject is not settling.
     pub fn after(
         &mut self,
@@ -47,9 +40,7 @@ impl Pacing {
         failed_writes: &[FailedWrite],
     ) -> (Next, Option<String>) {
         let any = |name: &str| outcomes.iter().any(|outcome| outcome.name() == name);
-        let streak = |count: u32, goes_on: bool| if goes_on { count.saturating_add(1) } else { 0 };
-        self.conflicts = streak(self.conflicts, any("conflict"));
-        self.superseded = streak(self.superseded, ticket.superseded.is_cancelled() && any("skipped"));
+        self.conflicts = if any("conflict") { self.conflicts.saturating_add(1) } else { 0 };
         self.runs = self.runs.saturating_add(1);
 
         let made = planned.steps().iter().zip(outcomes).filter_map(|(step, outcome)| match outcome {
