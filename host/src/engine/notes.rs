@@ -34,6 +34,10 @@ impl Notes {
         self.0[reconciler].1.open();
     }
 
+    pub fn has(&self, subject: &SubjectId) -> bool {
+        self.0[subject.reconciler].1.peek(&subject.key).is_some()
+    }
+
     pub fn publish(&self, subject: &SubjectId, note: Option<&Note>, failures: &[FailedWrite]) {
         let failures = &failures[..failures.len().min(MAX_FAILURES)];
         let object = note.map(|Note { value, labels }| {

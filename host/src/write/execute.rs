@@ -73,7 +73,7 @@ impl Execution<'_> {
             let Some((id, result)) = running.next().await else { break };
             futile.0.extend(result.futile);
             // The next plan repeats this write, which must not wait for less important ones.
-            if matches!(result.outcome, Outcome::Stale) && steps[id].write.priority != Priority::Background {
+            if result.outcome.is_conflict() && steps[id].write.priority != Priority::Background {
                 self.superseded.cancel();
             }
             done[id] = Some(result);

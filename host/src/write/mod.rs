@@ -61,6 +61,10 @@ impl Outcome {
         matches!(self, Self::Made { .. } | Self::Unneeded | Self::Withheld { .. })
     }
 
+    pub fn is_conflict(&self) -> bool {
+        matches!(self, Self::Stale)
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
             Self::Made { .. } => "made",

@@ -74,14 +74,14 @@ impl Writer {
         before: Option<Arc<Object>>,
         result: Result<Option<Object>, ApiError>,
     ) -> Outcome {
-        let error = match result {
+        let error = match result.map_err(|error| without_secrets(error, mutation)) {
             Ok(after) => {
                 let after = after.map(Arc::new);
                 shelf.absorb(before.as_deref(), after.as_ref());
                 return Outcome::Made { before, after };
             }
-            Err(error) if matches!(error.code, 404 | 409) && !error.field_conflict => error,
-            Err(error) => return Outcome::Failed(without_secrets(error, mutation)),
+            Err(error) if may_mean_a_change(&error, &mutation.operation) => error,
+            Err(error) => return Outcome::Failed(error),
         };
         // Reading the target tells a broken precondition from another refusal, and lets the next plan start from
         // the present without waiting for the watch.
@@ -102,6 +102,15 @@ impl Writer {
             Err(_) if error.code == 409 => Outcome::Stale,
             Err(_) => Outcome::Failed(error),
         }
+    }
+}
+
+/// The server runs the steps of a JSON patch before it compares versions, so one whose path has moved gets 422.
+fn may_mean_a_change(error: &ApiError, operation: &Operation) -> bool {
+    match error.code {
+        404 | 409 => !error.field_conflict,
+        422 => matches!(operation, Operation::JsonPatch(_)),
+        _ => false,
     }
 }
 

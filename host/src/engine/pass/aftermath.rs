@@ -27,7 +27,11 @@ impl Context {
             Err(failure) => self.notes.add_error(id, &failure.to_string()),
             Ok((plan, _)) => {
                 memory.failed_writes = results().filter_map(|(write, outcome)| failed_write(write, outcome)).collect();
-                self.notes.publish(id, plan.note.as_ref(), &memory.failed_writes);
+                // Readers take a note to mean that its plan's writes were made, or failed as it says.
+                let replanned = memory.waiting_since.is_some() || outcomes.iter().any(Outcome::is_conflict);
+                if !(replanned && memory.pacing.retries_at_once() && self.notes.has(id)) {
+                    self.notes.publish(id, plan.note.as_ref(), &memory.failed_writes);
+                }
             }
         }
         for (write, _) in results().filter(|(_, outcome)| matches!(outcome, Outcome::Made { .. })) {

@@ -29,6 +29,11 @@ pub struct Pacing {
 }
 
 impl Pacing {
+    /// Whether one more conflict would be planned again with no delay.
+    pub fn retries_at_once(&self) -> bool {
+        self.conflicts < FREE_CONFLICTS
+    }
+
     /// Also says so if the subject is not settling.
     pub fn after(
         &mut self,
@@ -39,8 +44,7 @@ impl Pacing {
         read_failed: bool,
         failed_writes: &[FailedWrite],
     ) -> (Next, Option<String>) {
-        let any = |name: &str| outcomes.iter().any(|outcome| outcome.name() == name);
-        self.conflicts = if any("conflict") { self.conflicts.saturating_add(1) } else { 0 };
+        self.conflicts = if outcomes.iter().any(Outcome::is_conflict) { self.conflicts.saturating_add(1) } else { 0 };
         self.runs = self.runs.saturating_add(1);
 
         let made = planned.steps().iter().zip(outcomes).filter_map(|(step, outcome)| match outcome {
@@ -58,7 +62,8 @@ impl Pacing {
         } else if failing || self.conflicts > 0 {
             let delay = self.backoff.next_delay();
             // A recovery that was made by writing is worth reporting at once.
-            Some(if failed_writes.is_empty() && failures_changed && any("made") { Duration::ZERO } else { delay })
+            let wrote = outcomes.iter().any(|outcome| matches!(outcome, Outcome::Made { .. }));
+            Some(if failed_writes.is_empty() && failures_changed && wrote { Duration::ZERO } else { delay })
         } else {
             self.backoff.reset();
             None
