@@ -99,6 +99,15 @@ impl Report {
 /// The note of a subject that serves all Tiers. A Tier that it has no business with has no entry.
 pub type Reports = BTreeMap<String, Report>;
 
+/// Sets apart an error that waiting will not mend, such as a missing permission. It is to be reported, and to cost only
+/// the feature that met it.
+pub fn lasting<T>(result: Result<T>) -> Result<Result<T, String>> {
+    match result {
+        Err(error) if matches!(error.downcast_ref(), Some(ReadError::Unavailable(_))) => Err(error),
+        result => Ok(result.map_err(|error| error.to_string())),
+    }
+}
+
 /// The first few of sorted names, for a message.
 pub fn name_some(names: impl IntoIterator<Item = impl ToString>) -> String {
     let mut names = names.into_iter();

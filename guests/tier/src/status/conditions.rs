@@ -1,5 +1,6 @@
 //! A Tier's five conditions. Each takes the first reason that fits.
 
+use kubewright_sdk::ConditionStatus;
 use kubewright_sdk::prelude::*;
 
 use crate::nodes::{Outages, Shortage};
@@ -29,28 +30,28 @@ const SKIPS: [Reason; 8] = [
     ToleratesForever,
 ];
 
-pub fn evaluate(findings: &Findings, shortage: Shortage, outages: &Outages) -> [Condition; 5] {
-    let first = |r#type: &str, reasons: &[Reason], status_if_found: bool, otherwise: &str, message: &str| match reasons
-        .iter()
-        .find_map(|reason| findings.get_key_value(reason))
-    {
-        Some((reason, objects)) => {
-            let message = format!("{}: {}", reason.meaning(), name_some(objects));
-            Condition::new(r#type, status_if_found, reason.name(), message)
-        }
-        None => Condition::new(r#type, !status_if_found, otherwise, message),
+pub fn evaluate(findings: &Findings, nodes: Option<(Shortage, Outages)>) -> [Condition; 5] {
+    let first = |r#type: &str, reasons: &[Reason], status_if_found: bool, otherwise: &str, message: &str| {
+        let Some((reason, objects)) = reasons.iter().find_map(|reason| findings.get_key_value(reason)) else {
+            return Condition::new(r#type, !status_if_found, otherwise, message);
+        };
+        Condition::new(r#type, status_if_found, reason.name(), format!("{}: {}", reason.meaning(), name_some(objects)))
     };
     let blocks = [MigrationStalled, WaitingForLonghorn, BudgetAllowsNoEviction];
     [
         first("Ready", &NOT_READY, false, "Applied", "The policy is applied"),
-        degraded(shortage, outages),
+        degraded(nodes),
         first("DrainBlocked", &blocks, true, "NotBlocked", "Nothing of this Tier blocks a drain"),
         first("WorkloadsSkipped", &SKIPS, true, "NoneSkipped", "No workload is exempt"),
         first("ShrinkRequested", &[Signalled, AlreadyRunning], true, "NotRequested", "No resizer is signalled"),
     ]
 }
 
-fn degraded(shortage: Shortage, outages: &Outages) -> Condition {
+fn degraded(nodes: Option<(Shortage, Outages)>) -> Condition {
+    let Some((shortage, outages)) = nodes else {
+        let message = "The Nodes or the ledger cannot be read, so replica counts stay as they are";
+        return Condition::new("Degraded", ConditionStatus::Unknown, "NodesUnreadable", message);
+    };
     let nodes = outages.describe();
     let (reason, message) = if outages.mass {
         ("MassNodeLoss", format!("More than half of the nodes are out ({nodes})"))

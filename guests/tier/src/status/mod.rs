@@ -11,7 +11,7 @@ use crate::kinds::TIER;
 use crate::marks::FINALIZER;
 use crate::nodes::{Outages, Shortage};
 use crate::priority_class::{self, Provision};
-use crate::report::Reason;
+use crate::report::{Reason, lasting};
 use crate::tier::{Status, Tier};
 
 pub const RECONCILER: &str = "tiers";
@@ -33,7 +33,7 @@ pub fn reconcile(request: &Request<Settings>, cluster: &Cluster) -> Result<Plan>
 
 fn maintain(tier: &Tier, request: &Request<Settings>, cluster: &Cluster, plan: &mut Plan) -> Result<()> {
     plan.writes.extend(Write::add_finalizer(TIER.at(&request.subject), &tier.metadata.finalizers, FINALIZER));
-    let class = priority_class::ensure(tier, cluster, plan)?;
+    let class = lasting(priority_class::ensure(tier, cluster, plan))?;
     let Some(mut summary) = Summary::of(tier, cluster)?.filter(|summary| !summary.incomplete) else { return Ok(()) };
 
     let failed: Vec<_> = request.failed_writes.iter().filter(|write| write.subresource.is_none()).collect();
@@ -44,9 +44,10 @@ fn maintain(tier: &Tier, request: &Request<Settings>, cluster: &Cluster, plan: &
         summary.find(Reason::InvalidMinAvailable, format!("it is {:.64}", json!(value).to_string()));
     }
     match class {
-        Provision::Exists => summary.outdated |= summary.awaits_class,
-        Provision::Creating => summary.outdated |= failed.is_empty(),
-        Provision::Invalid(cause) => summary.find(Reason::InvalidPriorityClass, cause),
+        Ok(Provision::Exists) => summary.outdated |= summary.awaits_class,
+        Ok(Provision::Creating) => summary.outdated |= failed.is_empty(),
+        Ok(Provision::Invalid(cause)) => summary.find(Reason::InvalidPriorityClass, cause),
+        Err(cause) => summary.fail("PriorityClass", &Key::cluster(&tier.spec.priority_class_name), &cause),
     }
 
     // `observedGeneration` moves only once the generation has reached every workload, so that people can wait for it.
@@ -90,7 +91,8 @@ fn write_status(
     let previous = before.conditions.unwrap_or_default();
     let mut conditions = Conditions::default();
     let mut events = Vec::new();
-    for condition in conditions::evaluate(&summary.findings, Shortage::read(cluster)?, &Outages::read(cluster)?) {
+    let nodes = lasting(Shortage::read(cluster).and_then(|shortage| Ok((shortage, Outages::read(cluster)?))))?;
+    for condition in conditions::evaluate(&summary.findings, nodes.ok()) {
         let old = previous.get(&condition.r#type);
         events.extend(conditions::events(old, &condition));
         conditions.0.extend(old.cloned());

@@ -57,9 +57,12 @@ impl Summary {
         }
         self.add_shared(resizer::RECONCILER, tier, tier.wants_shrinking(), cluster)?;
         self.add_shared(storage::RECONCILER, tier, tier.wants_pre_migration(), cluster)?;
-        let ledger = cluster.notes(nodes::RECONCILER).project(["metadata.name", "failures"]);
+        let ledger = cluster.notes(nodes::RECONCILER).project(["metadata.name", "failures", "error"]);
         for outcome in ledger.list::<NoteOf<()>>()? {
             self.add_failures(&outcome.failures);
+            if let Some(error) = outcome.error {
+                self.find(Reason::WriteFailed, format!("{} ({error})", nodes::RECONCILER));
+            }
         }
         Ok(())
     }

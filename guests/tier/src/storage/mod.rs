@@ -34,13 +34,18 @@ pub fn reconcile(cluster: &Cluster) -> Result<Plan> {
         nodes = Node::query(cluster).list()?;
     }
 
+    // A deleted Node counts as down. Longhorn removes its own only while scheduling is off.
+    let present: BTreeSet<_> = nodes.iter().map(|node| &node.metadata.name).collect();
+    let deleted =
+        longhorn_nodes.iter().map(|it| &it.metadata.name).filter(|name| !asking.is_empty() && !present.contains(name));
+    let draining = nodes.iter().filter(|node| is_draining(node)).map(|node| (&node.metadata.name, node.is_ready()));
+
     let mut plan = Plan::new();
     let mut migrating = BTreeSet::new();
-    for node in nodes.iter().filter(|node| is_draining(node)) {
-        let name = &node.metadata.name;
+    for (name, ready) in draining.chain(deleted.map(|name| (name, false))) {
         let longhorn_node = longhorn_nodes.iter().find(|it| it.metadata.name == *name);
         // A node that has gone down keeps its trigger, but gets no new one and loses its hold.
-        if !node.is_ready() && longhorn_node.and_then(LonghornNode::migration).is_none() {
+        if !ready && longhorn_node.and_then(LonghornNode::migration).is_none() {
             continue;
         }
         let affected = affected_on(name, longhorn_node, &asking, cluster)?;
@@ -48,7 +53,7 @@ pub fn reconcile(cluster: &Cluster) -> Result<Plan> {
             for tier in &volume.tiers {
                 let report = reports.entry(tier.clone()).or_default();
                 report.targets.insert(name.clone());
-                if node.is_ready() && !volume.safe {
+                if ready && !volume.safe {
                     let reason = if volume.stalled { Reason::MigrationStalled } else { Reason::WaitingForLonghorn };
                     report.find(reason, format!("volume {} on {name}", volume.name));
                 }

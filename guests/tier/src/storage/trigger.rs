@@ -74,11 +74,8 @@ impl LonghornNode {
             let theirs = affected.iter().filter(|it| it.stored_here && it.tiers.contains(tier)).map(|it| &it.name);
             let message =
                 format!("Asked Longhorn to move replicas off {}, for {}", self.metadata.name, name_some(theirs));
-            plan.event(
-                Event::normal("MigrationStarted", "Migrate", message)
-                    .regarding(TIER.at(Key::cluster(tier)))
-                    .after(written),
-            );
+            let event = Event::normal("MigrationStarted", "Migrate", message);
+            plan.event(event.regarding(TIER.at(Key::cluster(tier))).after(written));
         }
     }
 

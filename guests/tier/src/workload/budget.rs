@@ -109,7 +109,10 @@ fn repair(
     min_available: &IntOrString,
     workload: &Workload,
 ) -> Option<Write> {
-    let view = |tier: Option<&str>, owners: &[OwnerReference], spec: &Spec| json!({"metadata": {"labels": {marks::APPLIED_TIER: tier}, "ownerReferences": owners}, "spec": spec});
+    let view = |tier: Option<&str>, owners: &[OwnerReference], spec: &Spec| {
+        let labels = json!({marks::APPLIED_TIER: tier});
+        json!({"metadata": {"labels": labels, "ownerReferences": owners}, "spec": spec})
+    };
     let owner = OwnerReference::new(&workload.at.kind, &workload.at.key.name, &workload.metadata.uid);
     let spec = Spec {
         selector: Some(workload.spec.selector.clone()),

@@ -12,16 +12,16 @@ use std::collections::BTreeSet;
 use kubewright_sdk::WriteId;
 use kubewright_sdk::prelude::*;
 
-use self::object::Workload;
 pub use self::object::WorkloadKind;
+use self::object::{ManagedFields, Workload};
 pub use self::pods::PodStatus;
 use self::pods::Stamp;
 use self::replicas::Scaling;
-use crate::marks;
 use crate::nodes::Outages;
 use crate::priority_class::PriorityClass;
-use crate::report::{Reason, Report};
+use crate::report::{Reason, Report, lasting};
 use crate::tier::Tier;
+use crate::{FIELD_MANAGER, marks};
 
 /// How often the module repeats a change that someone else keeps undoing. It bounds a fight with a GitOps tool.
 const PATIENCE: i32 = 3;
@@ -34,6 +34,8 @@ struct Pass<'a> {
     /// The write of the label that the workload is found by later. Whatever needs undoing waits for it.
     claim: Option<WriteId>,
     reasons: BTreeSet<Reason>,
+    /// Why a feature was left as it is.
+    obstacle: Option<String>,
 }
 
 pub fn reconcile(kind: WorkloadKind, key: &Key, cluster: &Cluster) -> Result<Plan> {
@@ -41,11 +43,12 @@ pub fn reconcile(kind: WorkloadKind, key: &Key, cluster: &Cluster) -> Result<Pla
     let (asked, applied) = (workload.label(marks::TIER), workload.label(marks::APPLIED_TIER));
     let tier = asked.map(|name| Tier::named(name, cluster)).transpose()?.flatten();
 
-    let mut pass = Pass { workload: &workload, cluster, plan: Plan::new(), claim: None, reasons: BTreeSet::new() };
+    let (claim, reasons, obstacle) = Default::default();
+    let mut pass = Pass { workload: &workload, cluster, plan: Plan::new(), claim, reasons, obstacle };
     let mut report = Report::default();
     match (asked, &tier) {
         (_, Some(tier)) if tier.is_in_force() => {
-            let class = PriorityClass::of(tier, cluster)?;
+            let class = pass.attempt(|_| Ok(PriorityClass::of(tier, cluster)?))?.flatten();
             pass.apply(tier, class.as_ref())?;
             report.generation = Some(tier.metadata.generation);
             report.awaits_class = class.is_none();
@@ -60,14 +63,18 @@ pub fn reconcile(kind: WorkloadKind, key: &Key, cluster: &Cluster) -> Result<Pla
         (None, _) => pass.leave()?,
     }
 
-    let Pass { mut plan, reasons, .. } = pass;
+    report.released = report.generation.is_none() && pass.is_done();
+    let Pass { mut plan, reasons, obstacle, .. } = pass;
+    if let Some(cause) = obstacle {
+        report.find(Reason::WriteFailed, format!("{} ({cause})", workload.at));
+        plan.event(Event::warning(Reason::WriteFailed.name(), "Skip", cause));
+    }
     for reason in reasons {
         report.find(reason, &workload.at);
         if reason != Reason::BudgetAllowsNoEviction {
             plan.event(Event::warning(reason.name(), "Skip", reason.meaning()));
         }
     }
-    report.released = report.generation.is_none() && plan.writes.is_empty();
     if let Some(name) = asked.or(applied) {
         plan.publish_note(json!(report), [(marks::TIER, name)]);
     }
@@ -78,7 +85,7 @@ impl Pass<'_> {
     fn apply(&mut self, tier: &Tier, class: Option<&PriorityClass>) -> Result<()> {
         let workload = self.workload;
         let replicated = workload.kind.is_replicated();
-        let scaling = replicated.then(|| Scaling::under(tier, self)).transpose()?;
+        let scaling = if replicated { self.attempt(|pass| Scaling::under(tier, pass))? } else { None };
         let scales = scaling.as_ref().is_some_and(|scaling| scaling.target != workload.replicas());
         let priority = if scales { Priority::Urgent } else { Priority::Normal };
         let claim = workload.patch(workload.relabel([(marks::APPLIED_TIER, Some(tier.name().to_owned()))]));
@@ -90,7 +97,7 @@ impl Pass<'_> {
         let base = tier.spec.deletion_cost_base;
         let seconds = tier.toleration_seconds().filter(|_| replicated);
         let mut rankings = Vec::new();
-        for pod in pods::of(workload, self.cluster)? {
+        for pod in self.pods()? {
             let goes_first = outages.includes(pod.node());
             let cost = Some(base.saturating_sub(goes_first.into()));
             let before_scaling = goes_first && scales;
@@ -100,7 +107,9 @@ impl Pass<'_> {
 
         if let Some(scaling) = scaling {
             scaling.plan(rankings, self)?;
-            budget::maintain(tier, self)?;
+        }
+        if replicated {
+            self.attempt(|pass| budget::maintain(tier, pass))?;
         }
         if let Some(class) = class {
             class::stamp(&tier.spec.priority_class_name, class, self);
@@ -114,7 +123,7 @@ impl Pass<'_> {
         if !tier_exists {
             self.plan.event(Event::warning("UnknownTier", "Skip", format!("There is no Tier {name:?}")));
         }
-        if self.plan.writes.is_empty()
+        if self.is_done()
             && let Some(applied) = self.workload.label(marks::APPLIED_TIER)
         {
             let message = format!("Released from Tier {applied}; the class stays until {} is removed", marks::TIER);
@@ -129,9 +138,10 @@ impl Pass<'_> {
         self.withdraw(workload.number(marks::OVERRIDES))?;
         class::put_back(self);
         // Each write above causes another pass. The label goes in the one that finds nothing left to undo.
-        if self.plan.writes.is_empty()
+        if self.is_done()
             && let Some(applied) = workload.label(marks::APPLIED_TIER)
         {
+            self.disown(ManagedFields::spec_branch);
             let last =
                 [marks::APPLIED_TIER, marks::OVERRIDES, marks::REVERTS, marks::STAMPED_CLASS, marks::YIELDED_CLASS];
             let write =
@@ -145,12 +155,35 @@ impl Pass<'_> {
     fn withdraw(&mut self, overrides: Option<i32>) -> Result<()> {
         if self.workload.kind.is_replicated() {
             Scaling::released(self.workload, overrides).plan(Vec::new(), self)?;
-            budget::remove(self)?;
+            self.attempt(budget::remove)?;
         }
-        for pod in pods::of(self.workload, self.cluster)? {
+        for pod in self.pods()? {
             pod.stamp(Stamp::default(), Priority::Background, self);
         }
         Ok(())
+    }
+
+    /// While the module manages a field, the owner's next server-side apply of a new value would conflict.
+    fn disown(&mut self, branch: fn(&ManagedFields) -> Option<&'static str>) {
+        let entries = self.workload.metadata.managed_fields.iter().enumerate();
+        let mut ours = entries.filter(|(_, entry)| entry.manager == FIELD_MANAGER);
+        if let Some((index, branch)) = ours.find_map(|(index, entry)| Some((index, branch(entry)?))) {
+            let path = format!("/metadata/managedFields/{index}/fieldsV1/{branch}");
+            self.write(Write::json_patch(&self.workload.at, json!([{"op": "remove", "path": path}])));
+        }
+    }
+
+    /// Runs one feature's reads. If they are refused, the other features go on.
+    fn attempt<T>(&mut self, feature: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
+        Ok(lasting(feature(self))?.map_err(|cause| _ = self.obstacle.get_or_insert(cause)).ok())
+    }
+
+    fn pods(&mut self) -> Result<Vec<pods::Pod>> {
+        Ok(self.attempt(|pass| Ok(pods::of(pass.workload, pass.cluster)?))?.unwrap_or_default())
+    }
+
+    fn is_done(&self) -> bool {
+        self.plan.writes.is_empty() && self.obstacle.is_none()
     }
 
     fn write(&mut self, write: Write) -> WriteId {

@@ -72,11 +72,27 @@ struct OwnedFields {
 struct OwnedSpec {
     #[serde(rename = "f:replicas")]
     replicas: Option<Value>,
+    #[serde(rename = "f:template")]
+    template: Option<OwnedTemplate>,
+}
+
+/// Only whether it is there: reading the whole of every manager's would cost more than all else.
+#[derive(Deserialize)]
+struct OwnedTemplate {
+    #[serde(rename = ".")]
+    _itself: Option<Value>,
 }
 
 impl ManagedFields {
-    pub fn owns_replicas(&self) -> bool {
-        self.fields_v1.spec.as_ref().is_some_and(|spec| spec.replicas.is_some())
+    /// What to cut from an entry so that it has nothing of `spec`.
+    pub fn spec_branch(&self) -> Option<&'static str> {
+        self.fields_v1.spec.as_ref().map(|_| "f:spec")
+    }
+
+    /// What to cut from one of our entries so that it lacks `spec.replicas`. An empty `f:spec` would claim `spec`.
+    pub fn replicas_branch(&self) -> Option<&'static str> {
+        let spec = self.fields_v1.spec.as_ref().filter(|spec| spec.replicas.is_some())?;
+        Some(if spec.template.is_some() { "f:spec/f:replicas" } else { "f:spec" })
     }
 }
 

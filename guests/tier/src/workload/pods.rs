@@ -36,7 +36,7 @@ struct Spec {
 }
 
 /// It has every field, because a patch replaces the whole list.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Toleration {
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -110,6 +110,11 @@ impl Pod {
     pub fn stamp(&self, stamp: Stamp, priority: Priority, pass: &mut Pass) -> Option<WriteId> {
         let saved = self.metadata.annotation(marks::ORIGINAL).and_then(|text| serde_json::from_str(text).ok());
         let mut originals: Originals = saved.unwrap_or_default();
+        // Putting back what the server refuses would fail for ever, and keep the workload from leaving.
+        originals.retain(|key, value| match key.as_str() {
+            marks::DELETION_COST => value.is_null() || value.as_str().is_some_and(|cost| cost.parse::<i32>().is_ok()),
+            taint => NODE_DOWN_TAINTS.contains(&taint) && (value.is_null() || value.is_i64()),
+        });
 
         let mut cost = json!(self.metadata.annotation(marks::DELETION_COST));
         replace(&mut cost, stamp.cost.map(|cost| cost.to_string().into()), marks::DELETION_COST, &mut originals);
@@ -126,10 +131,9 @@ impl Pod {
         if !originals.is_empty() {
             annotations.insert(marks::ORIGINAL.to_owned(), json!(originals).to_string());
         }
-        let view = |annotations: &Labels, tolerations: &[Toleration]| json!({"metadata": {"annotations": annotations}, "spec": {"tolerations": tolerations}});
-        let (before, after) =
-            (view(&self.metadata.annotations, &self.spec.tolerations), view(&annotations, &tolerations));
-        (before != after).then(|| {
+        (annotations != self.metadata.annotations || tolerations != self.spec.tolerations).then(|| {
+            let [before, after] = [(&self.metadata.annotations, &self.spec.tolerations), (&annotations, &tolerations)]
+                .map(|(marks, list)| json!({"metadata": {"annotations": marks}, "spec": {"tolerations": list}}));
             let write = Write::merge_patch(kinds::POD.at(self.metadata.key()), merge_patch_between(&before, &after));
             pass.write(write.priority(priority))
         })

@@ -3,11 +3,12 @@
 use kubewright_sdk::prelude::*;
 use kubewright_sdk::{OwnerReference, WriteId};
 
+use super::object::ManagedFields;
 use super::{PATIENCE, Pass, Workload};
 use crate::nodes::{Outages, Shortage};
 use crate::report::Reason;
 use crate::tier::Tier;
-use crate::{FIELD_MANAGER, kinds, marks};
+use crate::{kinds, marks};
 
 /// What the labels `baseline-replicas` and `applied-replicas` say, beside `spec.replicas`.
 #[derive(Clone, Copy, PartialEq)]
@@ -66,8 +67,12 @@ impl Scaling {
             target = target.min(workload.replicas().max(capacity.lowest_target(baseline)));
         }
 
+        let autoscalers = pass.attempt(|_| Ok(Autoscaler::all_of(workload, cluster)?))?.unwrap_or_else(|| {
+            // It may have one, so no more is shed.
+            target = target.max(workload.replicas().min(baseline));
+            Vec::new()
+        });
         // An HPA undoes a partial shed, but stands still at 0. KEDA wakes a workload from 0 too.
-        let autoscalers = Autoscaler::all_of(workload, cluster)?;
         let empties = target == 0 && (capacity.empties(shortage) || (shortage.unsure && workload.replicas() == 0));
         let no_shed = [&tier.metadata.labels, &workload.metadata.labels].map(|it| marks::is_on(it, marks::NO_SHED));
         let exceptions = [
@@ -105,8 +110,9 @@ impl Scaling {
             patch["spec"]["replicas"] = to.into();
         }
         let Some(write) = workload.patch(patch) else {
-            if to == baseline {
-                disown_replicas(pass);
+            // The claim would reorder `managedFields`, and causes another pass.
+            if to == baseline && pass.claim.is_none() {
+                pass.disown(ManagedFields::replicas_branch);
             }
             return Ok(());
         };
@@ -132,15 +138,6 @@ impl Scaling {
             tell(Event::normal(if to < from { "Shed" } else { "Restored" }, "Scale", message));
         }
         Ok(())
-    }
-}
-
-/// While the module manages `spec.replicas`, the owner's next server-side apply of a new count would conflict.
-fn disown_replicas(pass: &mut Pass) {
-    let entries = &pass.workload.metadata.managed_fields;
-    if let Some(index) = entries.iter().position(|entry| entry.manager == FIELD_MANAGER && entry.owns_replicas()) {
-        let path = format!("/metadata/managedFields/{index}/fieldsV1/f:spec/f:replicas");
-        pass.write(Write::json_patch(&pass.workload.at, json!([{"op": "remove", "path": path}])));
     }
 }
 

@@ -39,7 +39,7 @@ fn an_invalid_value_leaves_the_last_budget() {
 }
 
 #[test]
-fn a_budget_that_shedding_makes_too_tight_is_reported_and_not_lowered() {
+fn scenario_20_a_budget_that_shedding_makes_too_tight_is_reported_and_not_lowered() {
     let mut world = with_budget(json!(2));
     world.scale_web(3);
     assert_eq!(world.reason("DrainBlocked"), "NotBlocked");
@@ -53,7 +53,7 @@ fn a_budget_that_shedding_makes_too_tight_is_reported_and_not_lowered() {
 }
 
 #[test]
-fn ours_gives_way_to_any_budget_over_the_template_or_a_pod() {
+fn scenario_21_ours_gives_way_to_any_budget_over_the_template_or_a_pod() {
     let expression = json!({"matchExpressions": [{"key": "other", "operator": "DoesNotExist"}]});
     let mut world = with_budget(json!("50%"));
     let mut canary = pod("stray", "n1");

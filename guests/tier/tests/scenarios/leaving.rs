@@ -23,7 +23,7 @@ fn assert_released(world: &World, class: &str) {
 }
 
 #[test]
-fn removing_the_label_undoes_everything() {
+fn scenario_22_removing_the_label_undoes_everything() {
     let mut world = applied();
     world.label_web("tier", None);
     assert_released(&world, "old");
@@ -61,7 +61,7 @@ fn a_move_keeps_the_baseline_the_budget_and_the_first_original() {
 }
 
 #[test]
-fn a_deleted_tier_is_held_until_its_workloads_are_released_and_restarts_none() {
+fn scenario_23_a_deleted_tier_is_held_until_its_workloads_are_released_and_restarts_none() {
     let mut world = applied();
     world.fake.fail_writes(|write| (write.target.kind == DEPLOYMENT).then_some((403, "Forbidden")));
     world.delete(&TIER, Key::cluster("std"));

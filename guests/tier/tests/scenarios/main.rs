@@ -4,6 +4,7 @@
 mod budgets;
 mod leaving;
 mod nodes;
+mod permissions;
 mod property;
 mod resizer;
 mod shedding;

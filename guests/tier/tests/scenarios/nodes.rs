@@ -9,7 +9,7 @@ fn taint(key: &str) -> Value {
 }
 
 #[test]
-fn a_node_that_is_down_for_less_than_the_grace_changes_nothing() {
+fn scenario_06_a_node_that_is_down_for_less_than_the_grace_changes_nothing() {
     let mut world = World::new();
     let before = (world.web(), world.status());
     world.set_ready("n1", "Unknown");
@@ -46,7 +46,7 @@ fn the_grace_runs_from_first_sight_if_the_transition_time_is_absent_or_ahead() {
 }
 
 #[test]
-fn losses_add_up_to_the_floor_and_more_than_half_is_a_mass_loss() {
+fn scenario_07_losses_add_up_to_the_floor_and_more_than_half_is_a_mass_loss() {
     let mut world = World::new();
     for (node, replicas, reason) in
         [("n1", 6, "NodeLost"), ("n2", 4, "NodeLost"), ("n3", 2, "MassNodeLoss"), ("n4", 2, "MassNodeLoss")]
@@ -60,7 +60,7 @@ fn losses_add_up_to_the_floor_and_more_than_half_is_a_mass_loss() {
 }
 
 #[test]
-fn replicas_return_only_after_the_delay() {
+fn scenario_08_replicas_return_only_after_the_delay() {
     let mut world = World::new();
     world.lose("n1");
     let degraded_since = world.condition("Degraded").last_transition_time;
@@ -77,7 +77,7 @@ fn replicas_return_only_after_the_delay() {
 }
 
 #[test]
-fn a_lost_node_that_is_cordoned_too_counts_once_and_stays_lost_until_it_is_ready() {
+fn scenario_09_a_lost_node_that_is_cordoned_too_counts_once_and_stays_lost_until_it_is_ready() {
     let mut world = World::new();
     world.lose("n1");
     world.cordon("n1", true);
@@ -89,7 +89,7 @@ fn a_lost_node_that_is_cordoned_too_counts_once_and_stays_lost_until_it_is_ready
 }
 
 #[test]
-fn a_node_that_goes_down_while_cordoned_is_lost_only_once_uncordoned() {
+fn scenario_10_a_node_that_goes_down_while_cordoned_is_lost_only_once_uncordoned() {
     let mut world = World::new();
     world.edit_tier(json!({"capacity": {"scaleToZeroOnNodeLoss": true}}));
     world.cordon("n1", true);
@@ -104,7 +104,7 @@ fn a_node_that_goes_down_while_cordoned_is_lost_only_once_uncordoned() {
 }
 
 #[test]
-fn a_cordon_has_no_grace() {
+fn scenario_11_a_cordon_has_no_grace() {
     let mut world = World::new();
     world.edit_tier(json!({"capacity": {"scaleToZeroOnCordon": true, "replicaLossPerNode": 0}}));
     world.cordon("n1", true);
@@ -117,7 +117,7 @@ fn a_cordon_has_no_grace() {
 }
 
 #[test]
-fn joining_ignored_and_retiring_nodes_do_not_count() {
+fn scenario_13_joining_ignored_and_retiring_nodes_do_not_count() {
     let mut world = World::new();
     world.add(object(&NODE, Key::cluster("new"), json!({"status": world.readiness("False")})));
     world.edit_node("n5", taint("node-role.kubernetes.io/control-plane"));
@@ -151,7 +151,7 @@ fn a_down_node_met_without_history_was_ready_if_it_changed_long_after_its_creati
 }
 
 #[test]
-fn a_deleted_node_stops_counting_and_a_new_one_offsets_nothing() {
+fn scenario_14_a_deleted_node_stops_counting_and_a_new_one_offsets_nothing() {
     let mut world = World::new();
     world.lose("n1");
     world.add(object(&NODE, Key::cluster("n6"), json!({"status": world.readiness("True")})));
@@ -179,7 +179,7 @@ fn a_rolling_reboot_stays_at_one_node() {
 }
 
 #[test]
-fn a_node_that_returns_while_the_controller_is_down_restores_one_delay_after_its_start() {
+fn scenario_15_a_node_that_returns_while_the_controller_is_down_restores_one_delay_after_its_start() {
     let mut world = World::new();
     world.lose("n1");
     world.fake.restart();
@@ -193,7 +193,7 @@ fn a_node_that_returns_while_the_controller_is_down_restores_one_delay_after_its
 }
 
 #[test]
-fn a_settled_cluster_gets_no_write_after_a_restart() {
+fn scenario_27_a_settled_cluster_gets_no_write_after_a_restart() {
     let mut world = World::new();
     world.edit_tier(json!({"disruption": {"pdbMinAvailable": 1}, "reschedule": {"fastTolerationSeconds": 5}}));
     world.add(pod("web-a", "n1"));

@@ -32,7 +32,7 @@ fn state(world: &World, name: &str) -> (Value, Value) {
 }
 
 #[test]
-fn a_paused_policy_is_signalled_once_and_paused_again_when_the_window_closes() {
+fn scenario_24_a_paused_policy_is_signalled_once_and_paused_again_when_the_window_closes() {
     let mut world = signalled(true);
     let expected = (json!({SIGNAL: "2026-01-01T00:00:15Z", p("was-paused"): "true"}), json!(false));
     world.lose("n2");

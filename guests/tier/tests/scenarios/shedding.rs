@@ -20,7 +20,7 @@ fn shed() -> World {
 }
 
 #[test]
-fn workloads_at_or_below_the_floor_get_no_record() {
+fn scenario_12_workloads_at_or_below_the_floor_get_no_record() {
     for replicas in [0, 1] {
         let mut world = World::new();
         world.scale_web(replicas);
@@ -33,7 +33,7 @@ fn workloads_at_or_below_the_floor_get_no_record() {
 }
 
 #[test]
-fn a_scale_by_someone_else_becomes_the_baseline() {
+fn scenario_16_a_scale_by_someone_else_becomes_the_baseline() {
     let mut world = shed();
     world.scale_web(12);
     assert_eq!((world.replicas(), world.label("baseline-replicas")), (10, json!("12")));
@@ -43,7 +43,7 @@ fn a_scale_by_someone_else_becomes_the_baseline() {
 }
 
 #[test]
-fn the_third_override_stands_until_the_window_closes() {
+fn scenario_17_the_third_override_stands_until_the_window_closes() {
     let mut world = shed();
     for expected in [6, 6, 8] {
         world.scale_web(8);
@@ -89,7 +89,7 @@ fn a_workload_that_arrives_during_a_window_is_shed() {
 }
 
 #[test]
-fn an_autoscaled_workload_is_only_ever_scaled_to_zero() {
+fn scenario_18_an_autoscaled_workload_is_only_ever_scaled_to_zero() {
     let mut world = World::new();
     world.add(autoscaler("apps/v1"));
     assert_eq!(world.reason("WorkloadsSkipped"), "NoneSkipped");
@@ -144,7 +144,7 @@ fn a_statefulset_that_would_lose_volumes_is_never_shed() {
 }
 
 #[test]
-fn pods_on_a_cordoned_node_are_ranked_before_the_scale_which_does_not_need_that_to_succeed() {
+fn scenario_19_pods_on_a_cordoned_node_are_ranked_before_the_scale_which_does_not_need_that_to_succeed() {
     let mut world = World::new();
     world.add(pod("web-a", "n1"));
     world.add(pod("web-b", "n2"));

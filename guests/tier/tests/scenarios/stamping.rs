@@ -13,7 +13,7 @@ fn original_class(world: &World) -> Value {
 }
 
 #[test]
-fn an_existing_class_keeps_its_value_and_a_deleted_one_returns() {
+fn scenario_02_an_existing_class_keeps_its_value_and_a_deleted_one_returns() {
     let mut world = World::without_tier();
     world.add(object(&CLASS, Key::cluster("std"), json!({"value": 7})));
     world.add(tier("std", json!({"priorityClassName": "std", "priorityValue": 500})));
@@ -25,7 +25,7 @@ fn an_existing_class_keeps_its_value_and_a_deleted_one_returns() {
 }
 
 #[test]
-fn a_class_that_would_be_refused_disables_only_the_class() {
+fn scenario_03_a_class_that_would_be_refused_disables_only_the_class() {
     for (name, value) in [("std", 2_000_000_000), ("system-mine", 1), ("Not_DNS", 1)] {
         let mut world = World::without_tier();
         let (capacity, disruption) = (json!({"replicaLossPerNode": 2}), json!({"pdbMinAvailable": 1}));
@@ -161,4 +161,16 @@ fn finished_terminating_and_merely_selected_pods_are_not_stamped() {
         world.add(pod);
     }
     assert_eq!(world.writes_to(&POD), 0);
+}
+
+#[test]
+fn damaged_originals_are_not_put_back() {
+    let mut world = World::new();
+    let mut damaged = pod("web-a", "n1");
+    let originals = json!({COST: "cheap", "node.kubernetes.io/not-ready": "soon", "other": 1}).to_string();
+    damaged["metadata"]["annotations"] = json!({p("original"): originals});
+    world.add(damaged.clone());
+    world.label_web("tier", None);
+    let pod = world.get(&POD, shop("web-a"));
+    assert_eq!((&pod["spec"], &pod["metadata"]["annotations"]), (&damaged["spec"], &json!({})));
 }

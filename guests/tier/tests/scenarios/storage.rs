@@ -74,7 +74,7 @@ fn is_held(world: &World, pod: &str) -> bool {
 }
 
 #[test]
-fn a_drain_is_held_until_the_replica_has_moved_and_the_volume_is_sound() {
+fn scenario_25_a_drain_is_held_until_the_replica_has_moved_and_the_volume_is_sound() {
     let mut world = draining();
     assert_eq!((world.reason("DrainBlocked"), world.replicas()), ("WaitingForLonghorn".to_owned(), 6));
     assert!(!is_held(&world, "n2") && !is_held(&world, "no-such-pod"));
@@ -108,7 +108,7 @@ fn the_hold_does_not_wait_for_the_trigger() {
 }
 
 #[test]
-fn a_lost_node_gets_no_trigger_and_no_hold() {
+fn scenario_26_a_lost_node_gets_no_trigger_and_no_hold() {
     let mut world = with_volume();
     world.lose("n1");
     world.cordon("n1", true);
@@ -122,6 +122,21 @@ fn a_cordoned_node_that_goes_down_loses_its_hold_and_keeps_the_trigger() {
     world.lose("n1");
     assert!(is_evicting(&world) && !is_held(&world, "n1"));
     assert_eq!(world.reason("DrainBlocked"), "NotBlocked");
+}
+
+#[test]
+fn a_deleted_node_keeps_the_trigger_until_it_returns_or_nobody_asks() {
+    let ways: [fn(&mut World); 2] = [
+        |world| world.add(object(&NODE, Key::cluster("n1"), json!({"status": world.readiness("True")}))),
+        |world| world.delete(&TIER, Key::cluster("std")),
+    ];
+    for end in ways {
+        let mut world = draining();
+        world.delete(&NODE, Key::cluster("n1"));
+        assert_eq!((is_evicting(&world), world.reason("DrainBlocked")), (true, "NotBlocked".to_owned()));
+        end(&mut world);
+        assert!(!is_evicting(&world));
+    }
 }
 
 #[test]
