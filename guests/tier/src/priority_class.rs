@@ -1,12 +1,14 @@
 //! A Tier's PriorityClass. It is created if it is absent, and never updated or deleted.
 
+use std::ops::RangeInclusive;
+
 use kubewright_sdk::name::is_dns_subdomain;
 use kubewright_sdk::prelude::*;
 
 use crate::kinds::{PRIORITY_CLASS, TIER};
 use crate::tier::Tier;
 
-const HIGHEST_VALUE: i32 = 1_000_000_000;
+const VALUES: RangeInclusive<i64> = i32::MIN as i64..=1_000_000_000;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -38,7 +40,7 @@ impl PriorityClass {
 pub fn ensure(tier: &Tier, cluster: &Cluster, plan: &mut Plan) -> Result<Provision> {
     let name = &tier.spec.priority_class_name;
     if let Some(class) = PriorityClass::of(tier, cluster)? {
-        if let Some(asked) = tier.spec.priority_value.filter(|asked| *asked != class.value) {
+        if let Some(asked) = tier.spec.priority_value.filter(|asked| *asked != i64::from(class.value)) {
             let message = format!("PriorityClass {name} exists with value {}, so {asked} is ignored", class.value);
             plan.event(Event::normal("PriorityValueIgnored", "EnsurePriorityClass", message));
         }
@@ -68,7 +70,7 @@ fn refusal(tier: &Tier) -> Option<String> {
     } else if name.starts_with("system-") {
         Some(format!("{name} starts with system-, which is reserved"))
     } else {
-        let too_high = tier.spec.priority_value.filter(|value| *value > HIGHEST_VALUE);
-        too_high.map(|value| format!("priorityValue {value} is above {HIGHEST_VALUE}"))
+        let refused = tier.spec.priority_value.filter(|value| !VALUES.contains(value));
+        refused.map(|value| format!("priorityValue {value} is not from {} to {}", VALUES.start(), VALUES.end()))
     }
 }

@@ -1,4 +1,6 @@
 //! The Tier resource. The doc comments of its spec and status are the CRD's descriptions.
+//!
+//! Numbers are read as 64 bits, because the API server does not enforce `format: int32`.
 
 use kubewright_sdk::IntOrString;
 use kubewright_sdk::name::is_dns_subdomain;
@@ -22,10 +24,12 @@ pub struct Spec {
     #[schemars(length(min = 1))]
     pub priority_class_name: String,
     /// The value to create the PriorityClass with; 0 if left out. A class that exists keeps its own.
-    pub priority_value: Option<i32>,
+    #[schemars(with = "Option<i32>")]
+    pub priority_value: Option<i64>,
     /// The controller.kubernetes.io/pod-deletion-cost of each pod. A scale-down removes cheaper pods first.
     #[serde(default)]
-    pub deletion_cost_base: i32,
+    #[schemars(with = "i32")]
+    deletion_cost_base: i64,
     /// How many replicas to give up while nodes are lost or cordoned.
     capacity: Option<Capacity>,
     /// Protection from evictions.
@@ -42,11 +46,11 @@ pub struct Spec {
 #[serde(default, rename_all = "camelCase")]
 pub struct Capacity {
     /// The replicas that each workload gives up for each lost or cordoned node.
-    #[schemars(range(min = 0))]
-    pub replica_loss_per_node: i32,
+    #[schemars(with = "i32", range(min = 0))]
+    pub replica_loss_per_node: i64,
     /// The count at which shedding stops. A smaller workload is never scaled up to it.
-    #[schemars(range(min = 0))]
-    pub min_replicas_floor: i32,
+    #[schemars(with = "i32", range(min = 0))]
+    pub min_replicas_floor: i64,
     /// Scales to 0, below the floor, while a node is lost.
     pub scale_to_zero_on_node_loss: bool,
     /// Scales to 0, below the floor, while a node is cordoned.
@@ -77,8 +81,8 @@ struct Disruption {
 struct Reschedule {
     /// How many seconds pods tolerate the taints node.kubernetes.io/not-ready and node.kubernetes.io/unreachable.
     /// Left out, pods keep what they have, which is usually 300.
-    #[schemars(range(min = 0))]
-    fast_toleration_seconds: Option<i32>,
+    #[schemars(with = "Option<i32>", range(min = 0))]
+    fast_toleration_seconds: Option<i64>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -172,7 +176,12 @@ impl Tier {
         self.spec.capacity.unwrap_or_default()
     }
 
-    pub fn toleration_seconds(&self) -> Option<i32> {
+    /// The nearest cost that a pod may have.
+    pub fn deletion_cost(&self) -> i32 {
+        self.spec.deletion_cost_base.clamp(i32::MIN.into(), i32::MAX.into()) as i32
+    }
+
+    pub fn toleration_seconds(&self) -> Option<i64> {
         self.spec.reschedule.as_ref()?.fast_toleration_seconds
     }
 

@@ -13,9 +13,9 @@ impl Capacity {
         if self.empties(shortage) {
             return 0;
         }
-        let left = i64::from(baseline) - i64::from(self.replica_loss_per_node) * i64::from(shortage.nodes);
+        let left = i64::from(baseline).saturating_sub(self.replica_loss_per_node.saturating_mul(shortage.nodes.into()));
         // It lies between the floor and the baseline, so it fits.
-        left.max(self.min_replicas_floor.max(0).into()).min(baseline.into()) as i32
+        left.max(self.min_replicas_floor.max(0)).min(baseline.into()) as i32
     }
 
     /// The lowest target that any state of the nodes could give.
@@ -39,7 +39,7 @@ mod tests {
             (8, 0, 2, "loss", 1, 1, 0, "the flag beats the floor"),
             (3, 2, 2, "loss", 0, 1, 2, "a cordon is no loss"),
             (8, 2, 2, "cordon", 1, 0, 6, "a loss is no cordon"),
-            (8, i32::MAX, 1, "", 2, 2, 1, "the product does not wrap"),
+            (8, i64::MAX, 1, "", 2, 2, 1, "the product does not wrap"),
         ];
         for (baseline, per_node, floor, zero_on, lost, cordoned, expected, why) in cases {
             let capacity = Capacity {

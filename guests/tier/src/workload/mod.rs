@@ -94,7 +94,7 @@ impl Pass<'_> {
         // Only a ReplicaSet heeds deletion cost.
         let ranks = workload.kind == WorkloadKind::Deployment && scaling.as_ref().is_some_and(Scaling::is_partial);
         let outages = if ranks { Outages::read(self.cluster)? } else { Outages::default() };
-        let base = tier.spec.deletion_cost_base;
+        let base = tier.deletion_cost();
         let seconds = tier.toleration_seconds().filter(|_| replicated);
         let mut rankings = Vec::new();
         for pod in self.pods()? {

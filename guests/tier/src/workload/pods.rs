@@ -16,7 +16,7 @@ const NO_EXECUTE: &str = "NoExecute";
 #[derive(Clone, Copy, Default)]
 pub struct Stamp {
     pub cost: Option<i32>,
-    pub seconds: Option<i32>,
+    pub seconds: Option<i64>,
 }
 
 #[derive(Deserialize)]
@@ -158,7 +158,7 @@ fn replace(value: &mut Value, wanted: Option<Value>, key: &str, originals: &mut 
 
 /// Edits the first toleration that matches, since Kubernetes heeds no other. False if that one covers more than this
 /// taint, and is left alone.
-fn set_seconds(tolerations: &mut Vec<Toleration>, taint: &str, wanted: Option<i32>, originals: &mut Originals) -> bool {
+fn set_seconds(tolerations: &mut Vec<Toleration>, taint: &str, wanted: Option<i64>, originals: &mut Originals) -> bool {
     match (tolerations.iter_mut().find(|toleration| toleration.matches(taint)), wanted) {
         (Some(first), _) if first.key.is_empty() || first.effect.is_empty() => return false,
         (Some(first), _) => replace(&mut first.toleration_seconds, wanted.map(Value::from), taint, originals),

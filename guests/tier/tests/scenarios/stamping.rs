@@ -26,7 +26,7 @@ fn scenario_02_an_existing_class_keeps_its_value_and_a_deleted_one_returns() {
 
 #[test]
 fn scenario_03_a_class_that_would_be_refused_disables_only_the_class() {
-    for (name, value) in [("std", 2_000_000_000), ("system-mine", 1), ("Not_DNS", 1)] {
+    for (name, value) in [("std", 2_000_000_000), ("std", i64::MIN), ("system-mine", 1), ("Not_DNS", 1)] {
         let mut world = World::without_tier();
         let (capacity, disruption) = (json!({"replicaLossPerNode": 2}), json!({"pdbMinAvailable": 1}));
         let spec =
