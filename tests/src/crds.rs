@@ -14,8 +14,8 @@ pub fn upstream_crds(project: &str) -> Option<PathBuf> {
     let root = env::var_os("UPSTREAM_CRDS").map_or_else(|| repository().join("../shared/upstream-crds"), PathBuf::from);
     let folder = root.join(project);
     if !folder.is_dir() {
-        // Unlike `eprintln!`, this is shown for a test that passes.
         let test = std::thread::current().name().unwrap_or("a test").to_owned();
+        #[expect(clippy::explicit_write, reason = "`eprintln!` is not shown for a test that passes")]
         writeln!(std::io::stderr(), "SKIPPED in {test}: UPSTREAM_CRDS has no folder {project}").unwrap();
         return None;
     }

@@ -8,10 +8,12 @@ use parking_lot::Mutex;
 
 use super::{Listener, Notice, Subscription};
 
+type TopicListener = (String, Arc<dyn Listener>);
+
 /// Listeners, each on one topic.
 #[derive(Default)]
 pub struct Signal {
-    listeners: Mutex<HashMap<u64, (String, Arc<dyn Listener>)>>,
+    listeners: Mutex<HashMap<u64, TopicListener>>,
     next_id: AtomicU64,
 }
 

@@ -66,9 +66,9 @@ fn check_settings(schema: &Value, settings: &Value) -> Result<()> {
     let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
     // The default loader would let a guest's `$ref` read the host's files.
     compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
-    let compiled =
-        compiler.add_resource(LOCATION, schema.clone()).and_then(|()| compiler.compile(LOCATION, &mut schemas));
-    let compiled = compiled.map_err(|error| anyhow!("its settings schema is invalid: {error}"))?;
+    let invalid = |error: boon::CompileError| anyhow!("its settings schema is invalid: {error}");
+    compiler.add_resource(LOCATION, schema.clone()).map_err(invalid)?;
+    let compiled = compiler.compile(LOCATION, &mut schemas).map_err(invalid)?;
     let Err(error) = schemas.validate(settings, compiled) else { return Ok(()) };
     let mut cause = &error;
     while let Some(deeper) = cause.causes.first() {
