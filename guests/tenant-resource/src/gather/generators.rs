@@ -6,7 +6,7 @@ use kubewright_sdk::prelude::*;
 
 use super::Target;
 use super::sources::{Kinds, Purpose, Sources};
-use crate::api::spec::{MissingKey, Section};
+use crate::api::spec::{Generator, MissingKey, Section};
 use crate::api::{NAMESPACE, TENANT};
 use crate::pass::Pass;
 use crate::report::Problem;
@@ -35,7 +35,8 @@ pub struct Generators<'a> {
 
 impl<'a> Generators<'a> {
     pub fn new(section: &'a Section) -> Self {
-        let templates = section.generators.iter().map(|generator| Template::parse(&generator.template)).collect();
+        let parse = |it: &Generator| Template::parse(&it.template, it.missing_key == MissingKey::Error);
+        let templates = section.generators.iter().map(parse).collect();
         Self { section, templates, data: json!({}) }
     }
 
@@ -53,9 +54,8 @@ impl<'a> Generators<'a> {
         if let Err(problem) = self.load(pass, target, kinds, sources) {
             return vec![Err(problem)];
         }
-        let rendered = self.templates.iter_mut().zip(&self.section.generators).map(|(template, generator)| {
-            let strict = generator.missing_key == MissingKey::Error;
-            let documents = template.as_ref().map_err(String::clone)?.documents(&self.data, strict);
+        let rendered = self.templates.iter_mut().map(|template| {
+            let documents = template.as_ref().map_err(String::clone)?.documents(&self.data);
             // Running into a limit for every target would use up the time of the whole call.
             if let Err(error) = &documents
                 && template::is_over_limit(error)
@@ -93,7 +93,7 @@ impl<'a> Generators<'a> {
 
 /// Under membership by label there may be no Tenant, and then there is only the name.
 fn read_whole(pass: &Pass, kind: &Kind, name: &str) -> Result<Value, ReadError> {
-    let object = pass.cluster.query(kind).named(name).project(VISIBLE).get()?;
+    let object = pass.cluster.query(kind).named(name).project(VISIBLE).if_served().get()?;
     Ok(object.unwrap_or_else(|| json!({"metadata": {"name": name}})))
 }
 

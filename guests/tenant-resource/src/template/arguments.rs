@@ -1,87 +1,50 @@
-//! Calling a template function: its arguments, its errors and its cost.
+//! Calling a template function: its arguments and its errors.
 
-use std::cell::Cell;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use gtmpl_ng::{FuncError, NumberKind, Value};
+use gotmpl::{TemplateError, ToValue, Value};
 
-use super::MAX_OUTPUT;
+use super::{MAX_OUTPUT, meter};
 
 /// Starts an error message that holds no value.
 pub const SAFE_MESSAGE: &str = "\u{1}";
 /// Starts the message of `fail` or `required`, which is shown only if the template spells it out.
 pub const AUTHORS_MESSAGE: &str = "\u{2}";
 
-/// What the function calls of one render may cost, in bytes of arguments. A guest's clock stands still, so this
-/// is the bound on time.
-const FUEL: usize = 64 << 20;
-const COST_OF_A_CALL: usize = 512;
-const COST_OF_A_VALUE: usize = 32;
-
-thread_local! {
-    // The engine takes bare function pointers, which can carry no state.
-    static FUEL_LEFT: Cell<usize> = const { Cell::new(FUEL) };
-}
-
-pub fn refuel() {
-    FUEL_LEFT.set(FUEL);
-}
-
-pub type Map = HashMap<String, Value>;
+pub type Map = BTreeMap<Arc<str>, Value>;
 pub type Outcome<T> = Result<T, Failure>;
 
 pub enum Failure {
     Misuse(&'static str),
     OnPurpose(String),
+    TooLarge,
+    OutOfFuel,
 }
 
-pub fn call<T: Into<Value>>(
-    name: &str,
-    values: &[Value],
-    body: fn(Arguments) -> Outcome<T>,
-) -> Result<Value, FuncError> {
-    let cost = COST_OF_A_CALL + values.iter().map(weight).sum::<usize>();
-    let Some(left) = FUEL_LEFT.get().checked_sub(cost) else {
-        return Err(FuncError::Generic(format!("{SAFE_MESSAGE}the render would do more work than is allowed")));
-    };
-    FUEL_LEFT.set(left);
-    body(Arguments(values)).map(Into::into).map_err(|failure| {
-        FuncError::Generic(match failure {
+pub fn call<T: ToValue>(name: &str, values: &[Value], body: fn(Arguments) -> Outcome<T>) -> gotmpl::Result<Value> {
+    let result = meter::charge(values).and_then(|()| meter::check_size(body(Arguments(values))?.to_value()));
+    result.map_err(|failure| {
+        TemplateError::Exec(match failure {
             Failure::Misuse(cause) => format!("{SAFE_MESSAGE}{name}: {cause}"),
             Failure::OnPurpose(message) => format!("{AUTHORS_MESSAGE}{message}"),
+            Failure::TooLarge => format!("{SAFE_MESSAGE}a value is larger than is allowed"),
+            Failure::OutOfFuel => format!("{SAFE_MESSAGE}the render would do more work than is allowed"),
         })
     })
 }
 
-fn weight(value: &Value) -> usize {
-    COST_OF_A_VALUE
-        + match value {
-            Value::String(text) => text.len(),
-            Value::Array(items) => items.iter().map(weight).sum(),
-            Value::Map(fields) | Value::Object(fields) => fields.values().map(weight).sum(),
-            _ => 0,
-        }
-}
-
 /// Refuses, before it is allocated, a result of `count` parts of `size` bytes that would pass the limit.
 pub fn ensure_fits(count: usize, size: usize) -> Outcome<()> {
-    if count.saturating_mul(size) > MAX_OUTPUT { Err(Failure::Misuse("the result is too large")) } else { Ok(()) }
+    if count.saturating_mul(size) > MAX_OUTPUT { Err(Failure::TooLarge) } else { Ok(()) }
 }
 
 pub fn is_absent(value: &Value) -> bool {
-    matches!(value, Value::Nil | Value::NoValue)
+    matches!(value, Value::Nil)
 }
 
 pub fn is_empty(value: &Value) -> bool {
-    match value {
-        Value::Nil | Value::NoValue => true,
-        Value::Bool(flag) => !flag,
-        Value::Number(_) => as_float(value) == 0.0,
-        Value::String(text) => text.is_empty(),
-        Value::Array(items) => items.is_empty(),
-        Value::Map(fields) | Value::Object(fields) => fields.is_empty(),
-        Value::Function(_) => false,
-    }
+    !value.is_truthy()
 }
 
 pub fn as_text(value: &Value) -> String {
@@ -97,19 +60,12 @@ pub fn as_float(value: &Value) -> f64 {
 }
 
 pub fn as_integer(value: &Value) -> i64 {
-    match value {
-        Value::Number(number) => match number.kind() {
-            NumberKind::Signed(number) => number,
-            NumberKind::Unsigned(number) => number.cast_signed(),
-            NumberKind::Float(number) => number as i64,
-        },
-        other => as_text(other).parse().unwrap_or_else(|_| as_float(other) as i64),
-    }
+    value.as_int().or_else(|| as_text(value).parse().ok()).unwrap_or_else(|| as_float(value) as i64)
 }
 
 pub fn as_map(value: &Value) -> Option<&Map> {
     match value {
-        Value::Map(fields) | Value::Object(fields) => Some(fields),
+        Value::Map(fields) => Some(fields),
         _ => None,
     }
 }
@@ -146,7 +102,7 @@ impl<'a> Arguments<'a> {
 
     pub fn list(self, position: usize) -> Outcome<&'a [Value]> {
         match self.value(position)? {
-            Value::Array(items) => Ok(items),
+            Value::List(items) => Ok(items),
             absent if is_absent(absent) => Ok(&[]),
             _ => Err(Failure::Misuse("an argument is not a list")),
         }

@@ -5,85 +5,104 @@
 
 mod arguments;
 mod functions;
+mod meter;
 #[cfg(test)]
 mod tests;
 mod values;
 
+use std::fmt;
 use std::sync::LazyLock;
 
-use gtmpl_ng::{Context, ExecError, Limits, ParseError};
+use gotmpl::{MissingKey, TemplateError};
 use regex_lite::Regex;
 use serde_json::Value;
 
 use arguments::{AUTHORS_MESSAGE, SAFE_MESSAGE};
 
-/// The most that one render writes, and the largest value that a function returns.
+/// The most that one render writes, and the longest text that a function returns.
 const MAX_OUTPUT: usize = 1 << 20;
 const MAX_ITERATIONS: usize = 50_000;
 
+const MAIN: &str = "the generator";
+
 /// A parsed template.
 pub struct Template {
-    engine: gtmpl_ng::Template,
+    engine: gotmpl::Template,
     source: String,
 }
 
+struct Output(String);
+
+impl fmt::Write for Output {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        (self.0.len() + text.len() <= MAX_OUTPUT).then(|| self.0.push_str(text)).ok_or(fmt::Error)
+    }
+}
+
 impl Template {
-    pub fn parse(source: &str) -> Result<Self, String> {
-        let limits = Limits::default()
-            .with_iterations(MAX_ITERATIONS)
-            .with_total_iterations(MAX_ITERATIONS)
-            .with_output_bytes(MAX_OUTPUT)
-            .with_function_output(MAX_OUTPUT);
-        let mut engine = gtmpl_ng::Template::with_limits(limits);
-        for (name, function) in functions::all() {
-            engine.add_func(name, *function);
-        }
-        engine.parse(assign_in_place_changes(source)).map_err(|error| match error {
-            ParseError::WithContext(place, cause) => format!("template line {}: {cause}", place.line),
-            other => format!("template: {other}"),
-        })?;
-        Ok(Self { engine, source: source.to_owned() })
-    }
-
-    /// The documents that the template renders to, less the empty ones. With `strict`, a missing key is an error.
-    pub fn documents(&self, data: &Value, strict: bool) -> Result<Vec<Value>, String> {
-        values::parse_documents(&self.render(data, strict)?)
-    }
-
-    fn render(&self, data: &Value, strict: bool) -> Result<String, String> {
-        arguments::refuel();
-        self.engine.render(&Context::from(values::from_json(data, strict))).map_err(|error| self.explain(&error))
-    }
-
-    fn explain(&self, error: &ExecError) -> String {
-        match error.as_structured() {
-            Some(error) => format!("template line {}: {}", error.context.line, self.safe_cause(&error.message)),
-            None => format!("template: {}", self.safe_cause(&error.to_string())),
-        }
-    }
-
-    fn safe_cause(&self, message: &str) -> String {
-        const FREE_OF_VALUES: [&str; 7] = [
-            "the render would ",
-            "a function produced a value ",
-            "exceeded the maximum ",
-            "only maps and objects have fields",
-            "can't give argument to non-function",
-            "variable $",
-            "template ",
-        ];
-        if let Some(cause) = message.strip_prefix(SAFE_MESSAGE) {
-            cause.to_owned()
-        } else if let Some(text) = message.strip_prefix(AUTHORS_MESSAGE) {
-            if self.source.contains(text) { text } else { "the template failed on purpose" }.to_owned()
-        } else if let Some((field, _)) = message.strip_prefix("no field `").and_then(|rest| rest.split_once('`')) {
-            format!("the key {field} is missing")
-        } else if message.starts_with("range over ") {
-            format!("a range is longer than the {MAX_ITERATIONS} iterations allowed")
-        } else if FREE_OF_VALUES.iter().any(|start| message.starts_with(start)) {
-            message.to_owned()
+    /// With `strict`, a missing key is an error.
+    pub fn parse(source: &str, strict: bool) -> Result<Self, String> {
+        let engine = gotmpl::Template::new(MAIN).max_range_iters(MAX_ITERATIONS as u64).missing_key(if strict {
+            MissingKey::Error
         } else {
-            "a value has the wrong type, or is out of range".to_owned()
+            MissingKey::ZeroValue
+        });
+        let engine = functions::all().fold(engine, |engine, (name, function)| engine.func(name, *function));
+        let engine = engine.parse(&assign_in_place_changes(source)).map_err(|error| match error {
+            TemplateError::Parse { line, message, .. } | TemplateError::Lex { line, message, .. } => {
+                format!("template line {line}: {message}")
+            }
+            other => other.to_string(),
+        })?;
+        Ok(Self { engine: meter::install(engine)?, source: source.to_owned() })
+    }
+
+    /// The documents that the template renders to, less the empty ones.
+    pub fn documents(&self, data: &Value) -> Result<Vec<Value>, String> {
+        values::parse_documents(&self.render(data)?)
+    }
+
+    fn render(&self, data: &Value) -> Result<String, String> {
+        let mut output = Output(String::new());
+        // A template of only definitions and spaces has no main part.
+        if self.engine.lookup(MAIN).is_some() {
+            meter::refuel();
+            let result = self.engine.execute_template_fmt(&mut output, MAIN, &values::from_json(data));
+            result.map_err(|error| format!("template line {}: {}", meter::line(), self.safe_cause(error)))?;
+        }
+        Ok(output.0)
+    }
+
+    fn safe_cause(&self, error: TemplateError) -> String {
+        const FREE_OF_VALUES: [&str; 5] = [
+            "can't evaluate field ",
+            "can't give argument ",
+            "cannot index ",
+            "incompatible types ",
+            "index of untyped",
+        ];
+        const OTHER: &str = "a value has the wrong type, or is out of range";
+        match error {
+            TemplateError::Exec(message) => {
+                match (message.strip_prefix(SAFE_MESSAGE), message.strip_prefix(AUTHORS_MESSAGE)) {
+                    (Some(cause), _) => cause,
+                    (_, Some(text)) if self.source.contains(text) => text,
+                    (_, Some(_)) => "the template failed on purpose",
+                    _ if FREE_OF_VALUES.iter().any(|start| message.starts_with(start)) => &message,
+                    _ => OTHER,
+                }
+                .to_owned()
+            }
+            TemplateError::MissingKey { key } => format!("the key {key} is missing"),
+            TemplateError::Write => format!("the output is longer than the {MAX_OUTPUT} bytes allowed"),
+            TemplateError::RangeIterLimit => format!("the loops pass the {MAX_ITERATIONS} iterations allowed"),
+            TemplateError::RecursionLimit => "the nesting is deeper than is allowed".to_owned(),
+            TemplateError::UndefinedTemplate(_)
+            | TemplateError::UndefinedVariable(_)
+            | TemplateError::ArgCount { .. }
+            | TemplateError::TypeMismatch { .. }
+            | TemplateError::NotIterable(_) => error.to_string(),
+            _ => OTHER.to_owned(),
         }
     }
 }

@@ -4,7 +4,7 @@ use super::*;
 
 fn render(source: &str) -> Result<String, String> {
     let data = json!({"name": "oil", "labels": {"b": "2", "a": "1"}, "secret": {"password": "hunter2"}, "n": 3});
-    Template::parse(source)?.render(&data, false)
+    Template::parse(source, false)?.render(&data)
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn set_changes_a_map_in_place_as_in_sprig() {
 fn an_unknown_function_is_named() {
     for name in ["env", "randAlpha", "now"] {
         assert_eq!(
-            render(&format!("\n{{{{ {name} }}}}")),
+            render(&format!("\n{{{{ if false }}}}{{{{ print ({name}) }}}}{{{{ end }}}}")),
             Err(format!("template line 2: function {name} not defined"))
         );
     }
@@ -66,10 +66,10 @@ fn an_unknown_function_is_named() {
 
 #[test]
 fn a_missing_key_is_an_error_only_when_strict() {
-    let template = Template::parse(r#"{{ index .a "b" }} {{ .a.b }}"#).unwrap();
     let data = json!({"a": {"password": "hunter2"}});
-    assert_eq!(template.render(&data, false).unwrap(), "<no value> <no value>");
-    assert_eq!(template.render(&data, true).unwrap_err(), "template line 1: the key b is missing");
+    let render = |strict| Template::parse("{{ index .a `b` }}\n{{ .a.b }}", strict).unwrap().render(&data);
+    assert_eq!(render(false).unwrap(), "<no value>\n<no value>");
+    assert_eq!(render(true).unwrap_err(), "template line 2: the key b is missing");
 }
 
 #[test]
@@ -80,6 +80,7 @@ fn no_error_holds_a_value() {
         "{{ range .secret.password }}{{ end }}",
         "{{ lt .secret 1 }}",
         "{{ index .secret.password .secret.password }}",
+        "{{ printf .secret }}",
         "{{ slice .secret .secret }}",
         "{{ b64dec .secret.password }}",
         r#"{{ regexMatch (printf "(%s" .secret.password) "" }}"#,
@@ -87,7 +88,7 @@ fn no_error_holds_a_value() {
         "a: *{{ .secret.password }}",
     ] {
         let data = json!({"secret": {"password": "hunter2"}});
-        let error = Template::parse(source).unwrap().documents(&data, false).unwrap_err();
+        let error = Template::parse(source, false).unwrap().documents(&data).unwrap_err();
         assert!(!error.contains("hunter2"), "{source}: {error}");
     }
     assert_eq!(render(r#"{{ fail "needs a region" }}"#).unwrap_err(), "template line 1: needs a region");
@@ -101,14 +102,16 @@ fn work_and_output_are_bounded() {
         .collect();
     for (source, cause) in [
         (r#"{{ range 1025 }}{{ repeat 1024 "x" }}{{ end }}"#, "bytes allowed"),
-        (r#"{{ repeat 9999999999 "x" }}"#, "too large"),
+        (r#"{{ repeat 9999999999 "x" }}"#, "larger than"),
         ("{{ range 1000 }}{{ range 1000 }}{{ end }}{{ end }}", "iterations allowed"),
         ("{{ range 99999999 }}{{ end }}", "iterations allowed"),
         ("{{ until 99999999 }}", "too long"),
         (r#"{{ $s := "x" }}{{ range 99 }}{{ $s = print $s $s }}{{ end }}"#, "larger than"),
         (r#"{{ $s := repeat 999999 "x" }}{{ range 999 }}{{ $_ := empty $s }}{{ end }}"#, "more work"),
-        (r#"{{ define "r" }}{{ template "r" }}{{ end }}{{ template "r" }}"#, "nesting depth"),
-        (&format!(r#"{doubling}{{{{define "60"}}}}{{{{end}}}}{{{{template "0"}}}}"#), "iterations allowed"),
+        (r#"{{ define "r" }}{{ template "r" }}{{ end }}{{ template "r" }}"#, "nesting"),
+        ("{{ $l := list }}{{ range 99 }}{{ $l = list $l $l }}{{ end }}", "larger than"),
+        ("{{ $l := list }}{{ range 999 }}{{ $l = list $l }}{{ end }}", "larger than"),
+        (&format!(r#"{doubling}{{{{define "60"}}}}{{{{end}}}}{{{{template "0"}}}}"#), "more work"),
     ] {
         let error = render(source).unwrap_err();
         assert!(error.contains(cause), "{source}: {error}");
@@ -117,13 +120,14 @@ fn work_and_output_are_bounded() {
 
 #[test]
 fn output_is_yaml_or_json_documents_and_empty_ones_are_skipped() {
-    let documents = |source| Template::parse(source).unwrap().documents(&json!({}), false).unwrap();
+    let documents = |source| Template::parse(source, false).unwrap().documents(&json!({})).unwrap();
     assert_eq!(
         documents("---\n# none\n---\nmode: 0644\n---\n\n---\n{\"b\": 1}"),
         [json!({"mode": 420}), json!({"b": 1})]
     );
     assert_eq!(documents("{\"a\": 1}\n{\"b\": 2}"), [json!({"a": 1}), json!({"b": 2})]);
     assert!(documents("{{ if false }}a: 1{{ end }}\n").is_empty());
+    assert!(documents(" ").is_empty());
 }
 
 #[test]

@@ -1,42 +1,35 @@
 //! Conversions between JSON, YAML text and the template engine's values.
 
-use gtmpl_ng::{NumberKind, Value};
+use gotmpl::Value;
 use serde_json::Value as Json;
 
-/// With `strict`, maps become the engine's structs, in which a missing key is an error.
-pub fn from_json(json: &Json, strict: bool) -> Value {
+use super::arguments::Map;
+
+pub fn from_json(json: &Json) -> Value {
     match json {
         Json::Null => Value::Nil,
         Json::Bool(flag) => Value::Bool(*flag),
         Json::Number(number) => {
-            number.as_i64().map(Value::from).or(number.as_f64().map(Value::from)).unwrap_or(Value::Nil)
+            number.as_i64().map(Value::Int).or(number.as_f64().map(Value::Float)).unwrap_or(Value::Nil)
         }
-        Json::String(text) => Value::String(text.clone()),
-        Json::Array(items) => Value::Array(items.iter().map(|item| from_json(item, strict)).collect()),
+        Json::String(text) => text.as_str().into(),
+        Json::Array(items) => Value::List(items.iter().map(from_json).collect()),
         Json::Object(fields) => {
-            let fields = fields.iter().map(|(key, value)| (key.clone(), from_json(value, strict))).collect();
-            if strict { Value::Object(fields) } else { Value::Map(fields) }
+            fields.iter().map(|(key, value)| (key.as_str().into(), from_json(value))).collect::<Map>().into()
         }
     }
 }
 
-/// Keys come out sorted, as Go writes them.
 pub fn to_json(value: &Value) -> Json {
     match value {
-        Value::NoValue | Value::Nil | Value::Function(_) => Json::Null,
+        Value::Nil | Value::Function(_) => Json::Null,
         Value::Bool(flag) => Json::Bool(*flag),
-        Value::Number(number) => match number.kind() {
-            NumberKind::Signed(number) => number.into(),
-            NumberKind::Unsigned(number) => number.into(),
-            NumberKind::Float(number) => number.into(),
-        },
-        Value::String(text) => Json::String(text.clone()),
-        Value::Array(items) => items.iter().map(to_json).collect(),
-        Value::Map(fields) | Value::Object(fields) => {
-            let mut fields: Vec<_> = fields.iter().collect();
-            fields.sort_by_key(|(key, _)| *key);
-            fields.into_iter().map(|(key, value)| (key.clone(), to_json(value))).collect()
-        }
+        Value::Int(number) => (*number).into(),
+        Value::Uint(number) => (*number).into(),
+        Value::Float(number) => (*number).into(),
+        Value::String(text) => (**text).into(),
+        Value::List(items) => items.iter().map(to_json).collect(),
+        Value::Map(fields) => fields.iter().map(|(key, value)| (key.to_string(), to_json(value))).collect(),
     }
 }
 

@@ -1,11 +1,12 @@
 //! Lists and maps.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use gtmpl_ng::Value;
+use gotmpl::Value;
 
 use super::Table;
-use crate::template::arguments::{Arguments, Failure, Map, Outcome, as_integer, as_map, as_text, is_absent, is_empty};
+use crate::template::arguments::{Arguments, Failure, Map, Outcome, as_map, as_text, is_absent, is_empty};
 use crate::template::values::to_json;
 
 pub const TABLE: Table = table! {
@@ -27,32 +28,28 @@ pub const TABLE: Table = table! {
     "has" => |a| Ok(a.list(1)?.contains(a.value(0)?)),
     "sortAlpha" => |a| Ok(sorted(a.list(0)?.iter().map(as_text).collect())),
     "dict" => |a| {
-        let entry = |pair: &[Value]| (as_text(&pair[0]), pair.get(1).cloned().unwrap_or_else(|| "".into()));
-        Ok(Value::Map(a.0.chunks(2).map(entry).collect()))
+        let entry = |pair: &[Value]| (as_text(&pair[0]).into(), pair.get(1).cloned().unwrap_or_else(|| "".into()));
+        Ok(Value::from(a.0.chunks(2).map(entry).collect::<Map>()))
     },
     "get" => |a| subject(a, is_map).and_then(|a| Ok(a.map()?.remove(&a.key()?).unwrap_or_else(|| "".into()))),
     "hasKey" => |a| subject(a, is_map).and_then(|a| Ok(a.map()?.contains_key(&a.key()?))),
     "set" => |a| subject(a, is_map).and_then(|a| {
         let mut map = a.map()?;
         map.insert(a.key()?, Arguments(&a.others).value(1)?.clone());
-        Ok(Value::Map(map))
+        Ok(Value::from(map))
     }),
     "omit" | "unset" => |a| subject(a, is_map)?.filtered(false),
     "pick" => |a| subject(a, is_map)?.filtered(true),
-    "keys" => |a| Ok(sorted(a.0.iter().filter_map(as_map).flat_map(Map::keys).cloned().collect())),
-    "values" => |a| {
-        let map = a.map(0)?;
-        Ok(sorted(map.keys().cloned().collect()).iter().map(|key| map[key].clone()).collect::<Vec<_>>())
-    },
+    "keys" => |a| Ok(sorted(a.0.iter().filter_map(as_map).flat_map(Map::keys).map(ToString::to_string).collect())),
+    "values" => |a| Ok(a.map(0)?.into_values().collect::<Vec<_>>()),
     "pluck" => |a| {
         let key = a.text(0)?;
-        Ok(a.rest(1).iter().filter_map(|map| as_map(map)?.get(&key).cloned()).collect::<Vec<_>>())
+        Ok(a.rest(1).iter().filter_map(|map| as_map(map)?.get(&*key).cloned()).collect::<Vec<_>>())
     },
     "dig" => dig,
     "merge" => |a| merge(a, false),
     "mergeOverwrite" => |a| merge(a, true),
     "deepCopy" => |a| a.value(0).cloned(),
-    "index" => |a| a.rest(1).iter().try_fold(a.value(0)?, element).cloned(),
 };
 
 /// A collection and the other arguments. Sprig takes the collection first and go-sprout last; both work.
@@ -77,18 +74,18 @@ impl Subject {
         Arguments(&self.collection).map(0)
     }
 
-    fn key(&self) -> Outcome<String> {
-        Arguments(&self.others).text(0)
+    fn key(&self) -> Outcome<Arc<str>> {
+        Arguments(&self.others).text(0).map(Into::into)
     }
 
     fn filtered(&self, keep_named: bool) -> Outcome<Value> {
         let named: HashSet<_> = self.others.iter().map(as_text).collect();
-        Ok(Value::Map(self.map()?.into_iter().filter(|(key, _)| named.contains(key) == keep_named).collect()))
+        Ok(self.map()?.into_iter().filter(|(key, _)| named.contains(&**key) == keep_named).collect::<Map>().into())
     }
 }
 
 fn is_list(value: &Value) -> bool {
-    matches!(value, Value::Array(_))
+    matches!(value, Value::List(_))
 }
 
 fn is_map(value: &Value) -> bool {
@@ -106,19 +103,7 @@ fn sorted(mut texts: Vec<String>) -> Vec<String> {
 
 fn dig(arguments: Arguments) -> Outcome<Value> {
     let [keys @ .., fallback, map] = arguments.0 else { return Err(Failure::Misuse("too few arguments")) };
-    Ok(keys.iter().try_fold(map, |value, key| as_map(value)?.get(&as_text(key))).unwrap_or(fallback).clone())
-}
-
-/// As in Go, `index` finds no value under a missing key, whatever `missingKey` says.
-fn element<'a>(collection: &'a Value, key: &Value) -> Outcome<&'a Value> {
-    match collection {
-        Value::Map(fields) | Value::Object(fields) => Ok(fields.get(&as_text(key)).unwrap_or(&Value::NoValue)),
-        Value::Array(items) => usize::try_from(as_integer(key))
-            .ok()
-            .and_then(|position| items.get(position))
-            .ok_or(Failure::Misuse("the position is outside the list")),
-        _ => Err(Failure::Misuse("the value is neither a list nor a map")),
-    }
+    Ok(keys.iter().try_fold(map, |value, key| as_map(value)?.get(&*as_text(key))).unwrap_or(fallback).clone())
 }
 
 fn merge(arguments: Arguments, overwrite: bool) -> Outcome<Value> {
@@ -126,15 +111,13 @@ fn merge(arguments: Arguments, overwrite: bool) -> Outcome<Value> {
     for position in 1..arguments.0.len() {
         merge_into(&mut merged, arguments.map(position)?, overwrite);
     }
-    Ok(Value::Map(merged))
+    Ok(merged.into())
 }
 
 fn merge_into(merged: &mut Map, addition: Map, overwrite: bool) {
     for (key, new) in addition {
         match (merged.entry(key).or_insert(Value::Nil), new) {
-            (Value::Map(old) | Value::Object(old), Value::Map(new) | Value::Object(new)) => {
-                merge_into(old, new, overwrite)
-            }
+            (Value::Map(old), Value::Map(new)) => merge_into(Arc::make_mut(old), Arc::unwrap_or_clone(new), overwrite),
             (old, new) if overwrite || is_empty(old) => *old = new,
             _ => {}
         }

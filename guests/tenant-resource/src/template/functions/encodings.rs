@@ -1,7 +1,7 @@
 //! Base 64, hashes, JSON and YAML.
 
 use data_encoding::{BASE32, BASE64, Encoding, HEXLOWER, HEXUPPER};
-use gtmpl_ng::Value;
+use gotmpl::Value;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
@@ -31,7 +31,7 @@ fn decode(arguments: Arguments, encoding: &Encoding) -> Outcome<String> {
 
 fn parse(arguments: Arguments) -> Outcome<Value> {
     let documents = parse_documents(&arguments.text(0)?).map_err(|_| Failure::Misuse("the text is malformed"))?;
-    Ok(documents.first().map_or(Value::Nil, |document| from_json(document, false)))
+    Ok(documents.first().map_or(Value::Nil, from_json))
 }
 
 /// The value that Capsule gives, so that a takeover changes nothing: a SHA-256 dressed as a version 5 UUID.

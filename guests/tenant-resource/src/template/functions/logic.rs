@@ -1,6 +1,6 @@
 //! Defaults, tests and deliberate failure.
 
-use gtmpl_ng::Value;
+use gotmpl::Value;
 
 use super::Table;
 use crate::template::arguments::{Failure, is_absent, is_empty};
@@ -26,13 +26,13 @@ pub const TABLE: Table = table! {
 /// As Go's `reflect.Kind` names what JSON decodes to.
 fn kind_of(value: &Value) -> &'static str {
     match value {
-        Value::Nil | Value::NoValue => "invalid",
+        Value::Nil => "invalid",
         Value::Bool(_) => "bool",
-        Value::Number(_) if to_json(value).is_f64() => "float64",
-        Value::Number(_) => "int64",
+        Value::Float(_) => "float64",
+        Value::Int(_) | Value::Uint(_) => "int64",
         Value::String(_) => "string",
-        Value::Array(_) => "slice",
-        Value::Map(_) | Value::Object(_) => "map",
+        Value::List(_) => "slice",
+        Value::Map(_) => "map",
         Value::Function(_) => "func",
     }
 }

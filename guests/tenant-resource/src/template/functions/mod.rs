@@ -1,6 +1,6 @@
 //! The Sprig functions that templates may call. Clocks and randomness are left out: their output never settles.
 
-use gtmpl_ng::Func;
+use gotmpl::Value;
 
 /// Builds a [`Table`] from `"name" | "alias" => |arguments| body` rows.
 macro_rules! table {
@@ -15,6 +15,7 @@ mod logic;
 mod numbers;
 mod strings;
 
+type Func = fn(&[Value]) -> gotmpl::Result<Value>;
 type Table = &'static [(&'static str, Func)];
 
 pub fn all() -> impl Iterator<Item = &'static (&'static str, Func)> {

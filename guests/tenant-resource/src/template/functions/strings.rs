@@ -1,6 +1,6 @@
 //! Text and regular expressions.
 
-use gtmpl_ng::Value;
+use gotmpl::Value;
 use heck::{ToKebabCase, ToLowerCamelCase, ToSnakeCase, ToUpperCamelCase};
 use regex_lite::{NoExpand, Regex, RegexBuilder};
 
@@ -50,14 +50,14 @@ pub const TABLE: Table = table! {
     },
     "trunc" => truncate,
     "join" => |a| {
-        let parts = if let Value::String(text) = a.value(1)? { vec![text.clone()] } else { texts(a.list(1)?) };
+        let parts = if let Value::String(text) = a.value(1)? { vec![text.to_string()] } else { texts(a.list(1)?) };
         ensure_fits(parts.len(), a.text(0)?.len())?;
         Ok(parts.join(&a.text(0)?))
     },
     "splitList" => split,
     "split" => |a| {
-        let numbered = split(a)?.into_iter().enumerate().map(|(index, part)| (format!("_{index}"), part.into()));
-        Ok(Value::Map(numbered.collect::<Map>()))
+        let numbered = split(a)?.into_iter().enumerate().map(|(index, part)| (format!("_{index}").into(), part.into()));
+        Ok(Value::from(numbered.collect::<Map>()))
     },
     "base" | "pathBase" => |a| Ok(a.text(0)?.trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_owned()),
     "regexMatch" | "mustRegexMatch" => |a| Ok(regex(a)?.is_match(&a.text(1)?)),
