@@ -1,5 +1,6 @@
 //! `dependsOn`.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 
 use kubewright_sdk::prelude::*;
@@ -80,10 +81,10 @@ fn cycle(pass: &Pass) -> Result<Option<Vec<String>>> {
             way.push(to);
             return Ok(Some(way));
         }
-        if !reached_from.contains_key(&to) {
+        if let Entry::Vacant(unvisited) = reached_from.entry(to.clone()) {
             let onward = read(pass, &to)?.unwrap_or_default().spec.depends_on;
             edges.extend(onward.into_iter().map(|next| (to.clone(), next.name)));
-            reached_from.insert(to, from);
+            unvisited.insert(from);
         }
     }
     Ok(None)

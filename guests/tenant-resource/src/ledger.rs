@@ -19,17 +19,22 @@ const REQUESTED_AT: &str = "reconcile.projectcapsule.dev/requestedAt";
 /// Past this many, a resource says that it awaits everything.
 const MAX_AWAITED: usize = 1000;
 const EVERYTHING: &str = "*";
+const MAX_UIDS: usize = 2000;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Ledger {
     /// The generation that this was written for.
-    generation: i64,
+    pub generation: i64,
     /// Every kind that may have a replica, so that one dropped from the spec is still searched.
     pub kinds: BTreeSet<GroupKind>,
     /// Digests of the objects that it wants and another resource holds, which that one then offers to it.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub awaits: BTreeSet<String>,
+    /// The start of each created replica's UID, where the status has no place for it. Only that tells a replica
+    /// whose every field was replaced from someone's new object of the same name.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub uids: BTreeSet<String>,
 }
 
 impl Ledger {
@@ -37,12 +42,20 @@ impl Ledger {
         annotations.get(LEDGER).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }
 
-    pub fn new(kinds: BTreeSet<GroupKind>, awaits: BTreeSet<String>) -> Self {
-        let awaits = if awaits.len() > MAX_AWAITED { [EVERYTHING.to_owned()].into() } else { awaits };
-        Self { generation: 0, kinds, awaits }
+    pub fn add_uid(&mut self, uid: &str) {
+        if self.uids.len() < MAX_UIDS {
+            self.uids.insert(start_of(uid).into());
+        }
     }
 
-    pub fn write(self, pass: &Pass) -> Write {
+    pub fn has_uid(&self, uid: &str) -> bool {
+        self.uids.contains(start_of(uid))
+    }
+
+    pub fn write(mut self, pass: &Pass) -> Write {
+        if self.awaits.len() > MAX_AWAITED {
+            self.awaits = [EVERYTHING.to_owned()].into();
+        }
         let metadata = &pass.resource.metadata;
         let ledger = json!(Self { generation: metadata.generation, ..self }).to_string();
         let mut finalizers = metadata.finalizers.clone();
@@ -53,6 +66,10 @@ impl Ledger {
             json!({"metadata": {"finalizers": finalizers, "annotations": {LEDGER: ledger, REQUESTED_AT: null}}});
         Write::merge_patch(pass.owner.reference(), patch)
     }
+}
+
+fn start_of(uid: &str) -> &str {
+    uid.get(..8).unwrap_or(uid)
 }
 
 /// What the other resources that serve the same tenants are waiting for.
@@ -77,10 +94,7 @@ impl Awaited {
     pub fn read(pass: &Pass) -> Result<Self, ReadError> {
         let mut awaited = BTreeSet::new();
         for kind in [TENANT_RESOURCE, GLOBAL_TENANT_RESOURCE] {
-            let peers = match pass.cluster.query(&kind).only_keys("metadata.annotations", [LEDGER]).list() {
-                Err(ReadError::NoSuchKind(_)) => Vec::new(),
-                answer => answer?,
-            };
+            let peers = pass.cluster.query(&kind).only_keys("metadata.annotations", [LEDGER]).if_served().list()?;
             for Peer { metadata: peer } in peers {
                 let is_self = peer.name == pass.owner.key.name && peer.namespace == pass.owner.key.namespace;
                 let is_near = peer.namespace.as_ref().is_none_or(|home| pass.tenancy.has_member(home));

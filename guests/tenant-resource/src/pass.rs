@@ -8,6 +8,8 @@ use kubewright_sdk::{FailedWrite, Query};
 use crate::api::Resource;
 use crate::api::spec::Replication;
 use crate::identity::{GroupKind, ObjectId, Owner};
+use crate::ledger::Ledger;
+use crate::report::Shape;
 use crate::settings::Settings;
 use crate::tenancy::Tenancy;
 
@@ -17,6 +19,8 @@ pub struct Pass<'a> {
     pub now: Timestamp,
     pub resource: Resource,
     pub owner: Owner,
+    pub ledger: Ledger,
+    pub shape: Shape,
     pub account: Option<Account>,
     /// Empty while the resource serves no tenant.
     pub tenancy: Tenancy,
@@ -24,7 +28,7 @@ pub struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(request: &'a Request<Settings>, cluster: &'a Cluster, resource: Resource) -> Self {
+    pub fn new(request: &'a Request<Settings>, cluster: &'a Cluster, resource: Resource, shape: Shape) -> Self {
         let named =
             resource.spec.service_account.as_ref().map(|account| Account::new(&account.namespace, &account.name));
         Self {
@@ -35,6 +39,8 @@ impl<'a> Pass<'a> {
             account: named.or_else(|| request.settings.default_account(request.subject.namespace.as_deref())),
             tenancy: Tenancy::default(),
             failed_writes: request.failed_writes.iter().map(|failed| (ObjectId::of(&failed.target), failed)).collect(),
+            ledger: Ledger::read(&resource.metadata.annotations),
+            shape,
             resource,
         }
     }

@@ -2,14 +2,15 @@
 
 use kubewright_sdk::prelude::*;
 
-use crate::api::Resource;
+use crate::api::{Resource, TENANT};
 use crate::dependencies;
 use crate::gather::{self, Desired};
+use crate::identity::Owner;
 use crate::ledger::{FINALIZERS, Ledger};
 use crate::pass::Pass;
 use crate::replicas::{self, Survey, Unwanted};
 use crate::report::{Problem, Report, Shape};
-use crate::settings::Settings;
+use crate::settings::{Membership, Settings};
 use crate::tenancy::Tenancy;
 
 const SERVICE_ACCOUNT: Kind = Kind::new("v1", "ServiceAccount");
@@ -17,17 +18,11 @@ const SHORTEST_RESYNC: Duration = Duration::from_secs(1);
 
 pub fn reconcile(request: &Request<Settings>, cluster: &Cluster) -> Result<Plan> {
     let Some(resource) = Resource::read(cluster, &request.subject)? else { return Ok(Plan::new()) };
-    let mut pass = Pass::new(request, cluster, resource);
-    let shape = Shape::installed(&pass)?;
-    let no_tenant = match find_tenancy(&pass)? {
-        Ok(tenancy) => {
-            pass.tenancy = tenancy;
-            None
-        }
-        Err(problem) => Some(problem),
-    };
+    let shape = Shape::installed(cluster, &Owner::new(request.subject.clone()).reference().kind)?;
+    let mut pass = Pass::new(request, cluster, resource, shape);
+    let no_tenant = find_tenancy(&pass)?.map(|tenancy| pass.tenancy = tenancy).err();
     if pass.resource.metadata.is_deleting() {
-        return clean_up(pass, shape);
+        return clean_up(pass);
     }
 
     let period = pass.spec().resync_period.parse::<Duration>();
@@ -35,11 +30,7 @@ pub fn reconcile(request: &Request<Settings>, cluster: &Cluster) -> Result<Plan>
         Err(error) => Some(Problem::new("InvalidSpec", format!("resyncPeriod: {error}"))),
         Ok(_) => no_tenant.or(missing_account(&pass)?).or(dependencies::obstacle(&pass)?),
     };
-    let mut plan = if obstacle.is_some() || pass.spec().cordoned {
-        pause(&pass, shape, obstacle)
-    } else {
-        replicate(&pass, shape)
-    };
+    let mut plan = if obstacle.is_some() || pass.spec().cordoned { pause(&pass, obstacle) } else { replicate(&pass) };
     if let Some(period) = period.ok().filter(|period| *period > Duration::ZERO) {
         plan.requeue_at(pass.now + period.max(SHORTEST_RESYNC));
     }
@@ -48,6 +39,9 @@ pub fn reconcile(request: &Request<Settings>, cluster: &Cluster) -> Result<Plan>
 
 fn find_tenancy(pass: &Pass) -> Result<Result<Tenancy, Problem>> {
     let membership = pass.settings.membership;
+    if pass.cluster.served(&TENANT)?.is_none() && (pass.owner.is_global() || membership == Membership::Status) {
+        return Ok(Err(Problem::new("NoTenant", "the CRD tenants.capsule.clastix.io is not installed")));
+    }
     if let Some(home) = &pass.owner.key.namespace {
         return Tenancy::around(pass.cluster, membership, home);
     }
@@ -76,14 +70,14 @@ fn missing_account(pass: &Pass) -> Result<Option<Problem>> {
 }
 
 /// Leaves the replicas, and the list of them, as they are.
-fn pause(pass: &Pass, shape: Shape, obstacle: Option<Problem>) -> Plan {
+fn pause(pass: &Pass, obstacle: Option<Problem>) -> Plan {
     let mut plan = Plan::new();
-    plan.write(Ledger::new(Ledger::read(&pass.resource.metadata.annotations).kinds, [].into()).write(pass));
-    Report::paused(pass, shape, obstacle, &mut plan);
+    plan.write(Ledger { awaits: [].into(), ..pass.ledger.clone() }.write(pass));
+    Report::paused(pass, obstacle, &mut plan);
     plan
 }
 
-fn replicate(pass: &Pass, shape: Shape) -> Plan {
+fn replicate(pass: &Pass) -> Plan {
     let mut report = Report::default();
     let mut desired = gather::gather(pass, &mut report);
     let survey = Survey::take(pass, &desired, &mut report);
@@ -92,15 +86,15 @@ fn replicate(pass: &Pass, shape: Shape) -> Plan {
     let recorded = plan.write(survey.ledger(pass, &desired).write(pass));
     replicas::apply(pass, &survey, &mut desired, recorded, &mut plan, &mut report);
     // Only from v0.13 does `pruningOnDelete` also bear on what a change of the spec leaves behind.
-    let keep = shape == Shape::Capsule14 && !pass.spec().pruning_on_delete;
+    let keep = pass.shape == Shape::Capsule14 && !pass.spec().pruning_on_delete;
     let unwanted = if keep { Unwanted::ReleaseWithinTenant } else { Unwanted::Remove };
     replicas::prune(pass, &survey, &desired, unwanted, &mut plan, &mut report);
-    report.publish(pass, shape, &mut plan);
+    report.publish(pass, &mut plan);
     plan
 }
 
 /// Prunes everything, and then lets the resource go.
-fn clean_up(mut pass: Pass, shape: Shape) -> Result<Plan> {
+fn clean_up(mut pass: Pass) -> Result<Plan> {
     let mut plan = Plan::new();
     let finalizers = &pass.resource.metadata.finalizers;
     let Some(finish) = Write::remove_finalizers(pass.owner.reference(), finalizers, &FINALIZERS) else {
@@ -120,7 +114,7 @@ fn clean_up(mut pass: Pass, shape: Shape) -> Result<Plan> {
     if is_done && pass.failed_writes.is_empty() {
         report.announce(&mut plan);
     } else {
-        report.publish(&pass, shape, &mut plan);
+        report.publish(&pass, &mut plan);
     }
     if is_done {
         plan.write(finish.after(writes));

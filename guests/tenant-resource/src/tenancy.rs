@@ -55,11 +55,11 @@ impl Tenancy {
         let Some(name) = namespace.and_then(|mut namespace| namespace.metadata.labels.remove(stamps::TENANT)) else {
             return outside(&format!("is in no tenant: it has no label {}", stamps::TENANT));
         };
+        let namespaces: Vec<_> = cluster.query(&NAMESPACE).labelled(stamps::TENANT, &name).list()?;
         let tenants = match membership {
-            Membership::Status => cluster.list(&TENANT)?,
+            Membership::Status => listing_any_of(cluster, &namespaces)?,
             Membership::Label => Vec::new(),
         };
-        let namespaces = cluster.query(&NAMESPACE).labelled(stamps::TENANT, &name).list()?;
         let mut tenancy = Self::sort(membership, &tenants, [name.clone()], namespaces);
         if tenancy.has_member(home) {
             return Ok(Ok(tenancy));
@@ -123,6 +123,17 @@ impl Tenancy {
     pub fn is_terminating(&self, key: &Key) -> bool {
         key.namespace.as_ref().is_some_and(|namespace| self.terminating.contains(namespace))
     }
+}
+
+/// The Tenants whose status lists one of these. Other Tenants then neither cost a call anything nor cause one.
+fn listing_any_of(cluster: &Cluster, namespaces: &[NamespaceObject]) -> Result<Vec<Tenant>, ReadError> {
+    let mut names = BTreeSet::new();
+    for NamespaceObject { metadata } in namespaces {
+        let query = cluster.query(&TENANT).where_field("status.namespaces", &metadata.name);
+        let listers: Vec<Tenant> = query.project(["metadata.name"]).list()?;
+        names.extend(listers.into_iter().map(|tenant| tenant.metadata.name));
+    }
+    names.into_iter().filter_map(|name| cluster.get(&TENANT, &Key::cluster(name)).transpose()).collect()
 }
 
 fn impostor_prefix(namespace: &str, tenant: &str) -> String {

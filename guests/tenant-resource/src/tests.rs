@@ -180,6 +180,32 @@ fn deletion_finishes_when_the_kind_of_an_item_has_gone() {
 }
 
 #[test]
+fn without_the_tenant_crd_nothing_is_pruned_and_deletion_finishes() {
+    let mut world = World::new();
+    world.want("it", in_prod(json!({"rawItems": [item("ConfigMap", "it")]})));
+    world.0.stop_serving(&TENANT);
+    world.settle();
+    assert_eq!(world.message("it"), "the CRD tenants.capsule.clastix.io is not installed");
+    assert_eq!(world.names(&CONFIG_MAP), ["solar-prod/it"]);
+    world.0.delete(&TENANT_RESOURCE, &Key::namespaced(HOME, "it"));
+    world.settle();
+    assert!(world.names(&TENANT_RESOURCE).is_empty() && world.names(&CONFIG_MAP).is_empty());
+}
+
+#[test]
+fn forged_records_do_not_let_a_tenant_resource_delete_a_namespace() {
+    let mut world = World::new();
+    world.want("it", json!({}));
+    let owner = identity::Owner::new(Key::namespaced(HOME, "it"));
+    let stamps = json!({"labels": {stamps::OWNER: owner.digest}, "managedFields": [{"manager": owner.manager(false)}]});
+    world.add(&NAMESPACE, Key::cluster("victim"), json!({"metadata": stamps}));
+    let ledger = json!({"replication.kubewright.dev/ledger": r#"{"kinds": ["Namespace"]}"#});
+    world.0.patch(&TENANT_RESOURCE, &owner.key, json!({"metadata": {"annotations": ledger}}));
+    world.settle();
+    assert!(world.names(&NAMESPACE).contains(&"victim".to_owned()));
+}
+
+#[test]
 fn an_offer_that_is_not_taken_ends_in_deletion() {
     let mut world = World::new();
     let section = in_prod(json!({"rawItems": [item("ConfigMap", "it")]}));

@@ -95,13 +95,17 @@ impl Holder {
     }
 
     /// Stamps alone prove nothing: a user's copy of a replica has them, and Endpoints inherit a Service's. Our field
-    /// manager does, and so does the UID in `listed`, the object's entry in the resource's status.
+    /// manager does, and so does a recorded UID. `listed` is the object's entry in the resource's status.
     pub fn claim(&self, pass: &Pass, listed: Option<&Entry>) -> Claim {
         let owner = &pass.owner;
+        // Whoever may edit a Namespace could forge every mark on it.
+        if self.namespace.is_none() && !owner.is_global() {
+            return Claim::Foreign;
+        }
         if self.has_manager(&owner.manager(false)) {
             return Claim::Ours { adopted: false };
         }
-        let same_uid = listed.filter(|entry| entry.uid == self.uid);
+        let same_uid = listed.filter(|entry| entry.uid == self.uid || pass.ledger.has_uid(&self.uid));
         if self.bears_stamp_of(owner) {
             let adopted = self.annotations.contains_key(stamps::ADOPTED) || self.has_manager(&owner.manager(true));
             // Files given to `plan` have no field managers, and the taker of an offer has replaced ours.
@@ -115,11 +119,11 @@ impl Holder {
         if self.bears_capsules_stamp() && listed.is_some() && !recreated && self.is_within_reach(pass) {
             return Claim::Inherited { adopted: !self.was_created_by_capsule() };
         }
-        match same_uid.and_then(|entry| entry.status.as_ref()) {
-            Some(status) if status.created && self.is_within_reach(pass) => Claim::Ours { adopted: false },
-            _ if self.is_offered() && self.bears_capsules_stamp() => Claim::Offered,
-            _ => Claim::Foreign,
+        let was_created = same_uid.is_some_and(|entry| entry.status.as_ref().is_none_or(|status| status.created));
+        if was_created && self.is_within_reach(pass) {
+            return Claim::Ours { adopted: false };
         }
+        if self.is_offered() && self.bears_capsules_stamp() { Claim::Offered } else { Claim::Foreign }
     }
 
     /// Status is input: an entry must not hand a TenantResource an object of another tenant.

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kubewright_sdk::ServedKind;
 use kubewright_sdk::prelude::*;
+use kubewright_sdk::{Query, ServedKind};
 
 use super::holder::{Claim, Holder};
 use super::takeover;
@@ -12,8 +12,12 @@ use crate::gather::Desired;
 use crate::identity::{GroupKind, ObjectId, Owner};
 use crate::ledger::Ledger;
 use crate::pass::Pass;
-use crate::report::{Problem, Report};
+use crate::report::{Problem, Report, Shape};
 use crate::stamps;
+
+/// Up to this many, a name is looked up in each, so that other tenants' objects of that name cost nothing. Past it,
+/// one read across the cluster needs far fewer watches.
+const FEW_NAMESPACES: usize = 16;
 
 /// What was found of an object. One that is known to be absent has no sighting.
 pub struct Sighting {
@@ -45,15 +49,14 @@ impl Survey {
         let mut targets: BTreeMap<_, _> =
             desired.wanted.iter().map(|(id, wanted)| (id.clone(), wanted.target.clone())).collect();
         let mut kinds: BTreeSet<Kind> = targets.values().map(|target| target.kind.clone()).collect();
-        let recorded = Ledger::read(&pass.resource.metadata.annotations).kinds;
         survey.read_status(pass, &mut targets, report);
-        survey.add_kinds(pass, &recorded, &targets, &mut kinds, report);
+        survey.add_kinds(pass, &targets, &mut kinds, report);
 
         let mut holders = BTreeMap::new();
         for kind in &kinds {
-            match survey.labelled(pass, kind) {
+            match labelled_for_certain(pass, desired, kind) {
                 Ok(found) => holders.extend(found.into_iter().map(|holder| (kind.at(holder.key()), holder))),
-                Err(error) if recorded.contains(&GroupKind::of(kind)) => {
+                Err(error) if pass.ledger.kinds.contains(&GroupKind::of(kind)) => {
                     survey.miss(pass, GroupKind::of(kind), error, report)
                 }
                 Err(_) => {}
@@ -100,7 +103,6 @@ impl Survey {
     fn add_kinds(
         &mut self,
         pass: &Pass,
-        recorded: &BTreeSet<GroupKind>,
         targets: &BTreeMap<ObjectId, ObjectRef>,
         kinds: &mut BTreeSet<Kind>,
         report: &mut Report,
@@ -108,7 +110,7 @@ impl Survey {
         let allowed = pass.settings.allowed_kinds.patterns().filter(|pattern| !pattern.is_any());
         let mut further: Vec<_> =
             allowed.flat_map(|pattern| preferred(pass, pattern.group, pattern.kind).unwrap_or_default()).collect();
-        for kind in recorded {
+        for kind in &pass.ledger.kinds {
             match preferred(pass, Some(&kind.group), &kind.kind) {
                 Ok(served) => further.extend(served),
                 Err(error) => self.miss(pass, kind.clone(), error, report),
@@ -121,24 +123,6 @@ impl Survey {
                 kinds.insert(kind.clone());
             }
         }
-    }
-
-    fn labelled(&self, pass: &Pass, kind: &Kind) -> Result<Vec<Holder>, ReadError> {
-        let ours = Selector::equals(stamps::OWNER, &pass.owner.digest);
-        match pass.inspect(kind, |query| Holder::list(query.matching(&ours))) {
-            Err(ReadError::Denied(_)) if pass.account.is_some() => {}
-            answer => return answer,
-        }
-        let mut found = Vec::new();
-        for namespace in pass.tenancy.namespaces() {
-            let query = pass.cluster.query(kind).as_account(pass.account.clone()).in_namespace(namespace);
-            match Holder::list(query.matching(&ours)) {
-                // A replica there is in the status, and is reported when it is looked up by name.
-                Err(ReadError::Denied(_)) => {}
-                answer => found.extend(answer?),
-            }
-        }
-        Ok(found)
     }
 
     fn miss(&mut self, pass: &Pass, kind: GroupKind, error: ReadError, report: &mut Report) {
@@ -154,25 +138,51 @@ impl Survey {
 
     /// What has to be on record before any write of this pass.
     pub fn ledger(&self, pass: &Pass, desired: &Desired) -> Ledger {
-        let mut kinds = self.unsearched.clone();
-        kinds.extend(desired.wanted.keys().map(|id| id.kind.clone()));
-        let mut awaits = BTreeSet::new();
+        let mut ledger = Ledger { kinds: self.unsearched.clone(), ..Ledger::default() };
+        ledger.kinds.extend(desired.wanted.keys().map(|id| id.kind.clone()));
         for (id, sighting) in &self.sightings {
-            match &sighting.found {
-                Ok((holder, _)) if desired.wanted.contains_key(id) => {
-                    let is_a_replica = holder.bears_capsules_stamp() || holder.stamped_owner().is_some();
-                    if is_a_replica && !holder.bears_stamp_of(&pass.owner) {
-                        awaits.insert(id.digest());
-                    }
-                }
-                Ok((_, Claim::Ours { .. } | Claim::Inherited { .. })) | Err(_) => {
-                    kinds.insert(id.kind.clone());
-                }
-                Ok(_) => {}
+            if let Ok((_, Claim::Ours { .. } | Claim::Inherited { .. })) | Err(_) = sighting.found {
+                ledger.kinds.insert(id.kind.clone());
+            }
+            let Ok((holder, claim)) = &sighting.found else { continue };
+            if *claim == (Claim::Ours { adopted: false }) && pass.shape != Shape::Ours {
+                ledger.add_uid(&holder.uid);
+            }
+            let is_a_replica = holder.bears_capsules_stamp() || holder.stamped_owner().is_some();
+            if desired.wanted.contains_key(id) && is_a_replica && !holder.bears_stamp_of(&pass.owner) {
+                ledger.awaits.insert(id.digest());
             }
         }
-        Ledger::new(kinds, awaits)
+        ledger
     }
+}
+
+/// A watch that lags may not show a replica whose create went unanswered. So the server itself is asked before a
+/// kind leaves the ledger, or the finalizer goes: nothing would lead to that replica afterwards.
+fn labelled_for_certain(pass: &Pass, desired: &Desired, kind: &Kind) -> Result<Vec<Holder>, ReadError> {
+    let (watched, group_kind) = (labelled(pass, kind, |query| query)?, GroupKind::of(kind));
+    let is_last_look = pass.ledger.kinds.contains(&group_kind)
+        && (pass.resource.metadata.is_deleting()
+            || (watched.is_empty() && desired.wanted.keys().all(|id| id.kind != group_kind)));
+    if is_last_look { labelled(pass, kind, |query| query.live()) } else { Ok(watched) }
+}
+
+fn labelled(pass: &Pass, kind: &Kind, refine: fn(Query) -> Query) -> Result<Vec<Holder>, ReadError> {
+    let ours = Selector::equals(stamps::OWNER, &pass.owner.digest);
+    let list = |query: Query| Holder::list(refine(query).matching(&ours));
+    match pass.inspect(kind, list) {
+        Err(ReadError::Denied(_)) if pass.account.is_some() => {}
+        answer => return answer,
+    }
+    let mut found = Vec::new();
+    for namespace in pass.tenancy.namespaces() {
+        match list(pass.cluster.query(kind).as_account(pass.account.clone()).in_namespace(namespace)) {
+            // A replica there is in the status, and is reported when it is looked up by name.
+            Err(ReadError::Denied(_)) => {}
+            answer => found.extend(answer?),
+        }
+    }
+    Ok(found)
 }
 
 /// The preferred version in each group that has this kind.
@@ -185,17 +195,18 @@ fn preferred(pass: &Pass, group: Option<&str>, kind: &str) -> Result<Vec<ServedK
 
 impl Lookups {
     fn holder(&mut self, pass: &Pass, ObjectRef { kind, key }: &ObjectRef) -> Result<Option<Holder>, ReadError> {
-        let everywhere = self.by_name.entry((kind.clone(), key.name.clone())).or_insert_with(|| {
-            let holders = pass.inspect(kind, |query| Holder::list(query.named(&key.name)))?;
-            Ok(holders.into_iter().map(|holder| (holder.key(), holder)).collect())
-        });
-        match everywhere {
-            Ok(holders) => Ok(holders.remove(key)),
-            Err(ReadError::Denied(_)) if pass.account.is_some() => {
-                Ok(Holder::list(pass.cluster.query(kind).as_account(pass.account.clone()).at(key))?.pop())
+        if pass.tenancy.namespaces().nth(FEW_NAMESPACES).is_some() {
+            let everywhere = self.by_name.entry((kind.clone(), key.name.clone())).or_insert_with(|| {
+                let holders = pass.inspect(kind, |query| Holder::list(query.named(&key.name)))?;
+                Ok(holders.into_iter().map(|holder| (holder.key(), holder)).collect())
+            });
+            match everywhere {
+                Ok(holders) => return Ok(holders.remove(key)),
+                Err(ReadError::Denied(_)) => {}
+                Err(error) => return Err(error.clone()),
             }
-            Err(error) => Err(error.clone()),
         }
+        Ok(pass.inspect(kind, |query| Holder::list(query.at(key)))?.pop())
     }
 
     /// The holder's own claim, checked against the other resources.

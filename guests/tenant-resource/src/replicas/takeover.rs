@@ -83,9 +83,7 @@ fn owns_a_stamp(entry: &Value) -> bool {
 /// How Capsule v0.14 starts the names of a resource's managers: 64-bit FNV-1a, in base 36.
 fn capsule_manager_prefix(owner: &Owner) -> String {
     let text = format!("{}\0{}", owner.key.namespace.as_deref().unwrap_or("Cluster"), owner.key.name);
-    let hash = text
-        .bytes()
-        .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    let hash = kubewright_sdk::name::fnv1a(text.as_bytes());
     let places = std::iter::successors(Some(hash), |rest| Some(rest / 36).filter(|rest| *rest > 0));
     let digits: Vec<_> = places.filter_map(|rest| char::from_digit((rest % 36) as u32, 36)).collect();
     digits.into_iter().rev().chain(['/']).collect()
@@ -109,10 +107,7 @@ impl GlobalClaims {
             processed_items: Vec<Entry>,
         }
 
-        let globals: Vec<Global> = match pass.cluster.list(&GLOBAL_TENANT_RESOURCE) {
-            Err(ReadError::NoSuchKind(_)) => Vec::new(),
-            answer => answer?,
-        };
+        let globals: Vec<Global> = pass.cluster.query(&GLOBAL_TENANT_RESOURCE).if_served().list()?;
         let mut claims = BTreeMap::new();
         for Global { metadata, status } in globals {
             for entry in status.unwrap_or_default().processed_items.into_iter().filter(Entry::claims_object) {

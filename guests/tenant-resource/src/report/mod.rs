@@ -101,9 +101,9 @@ impl Report {
     }
 
     /// For a resource that writes nothing for now.
-    pub fn paused(pass: &Pass, shape: Shape, obstacle: Option<Problem>, plan: &mut Plan) {
+    pub fn paused(pass: &Pass, obstacle: Option<Problem>, plan: &mut Plan) {
         plan.events.extend(obstacle.as_ref().map(Problem::event));
-        if let Some(status) = status::paused(pass, shape, obstacle) {
+        if let Some(status) = status::paused(pass, obstacle) {
             plan.write(Write::merge_status(pass.owner.reference(), status));
         }
     }
@@ -116,10 +116,10 @@ impl Report {
     }
 
     /// Plans the Events and the status.
-    pub fn publish(&mut self, pass: &Pass, shape: Shape, plan: &mut Plan) {
+    pub fn publish(&mut self, pass: &Pass, plan: &mut Plan) {
         self.warnings.extend(pass.tenancy.impostors.iter().cloned());
         self.announce(plan);
-        let write = |outlook| Write::merge_status(pass.owner.reference(), status::full(self, pass, shape, outlook));
+        let write = |outlook| Write::merge_status(pass.owner.reference(), status::full(self, pass, outlook));
         if self.items.values().any(Item::is_retried) {
             let others = self.items.values().filter(|item| !item.is_retried());
             plan.write(write(Outlook::AsLastTime).after(others.flat_map(|item| item.writes.last().copied())));

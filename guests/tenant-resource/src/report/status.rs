@@ -25,13 +25,11 @@ pub enum Shape {
 }
 
 impl Shape {
-    pub fn installed(pass: &Pass) -> Result<Self> {
+    pub fn installed(cluster: &Cluster, kind: &Kind) -> Result<Self> {
         const ENTRY: &str = "schema.openAPIV3Schema.properties.status.properties.processedItems.items.properties";
-        let kind = pass.owner.reference().kind;
         let name = format!("{}s.{}", kind.kind.to_lowercase(), kind.group());
         let telling = ["uid", "status"].map(|field| Path::from(format!("spec.versions.{ENTRY}.{field}.type").as_str()));
-        let query =
-            pass.cluster.query(&CRD).named(name).project(telling.into_iter().chain(["spec.versions.name".into()]));
+        let query = cluster.query(&CRD).named(name).project(telling.into_iter().chain(["spec.versions.name".into()]));
         let crd: Value = query.get()?.unwrap_or_default();
         let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
         let Some(version) = versions.find(|version| version["name"] == kind.version()) else { return Ok(Self::Ours) };
@@ -54,26 +52,26 @@ impl Shape {
     }
 }
 
-pub fn full(report: &Report, pass: &Pass, shape: Shape, outlook: Outlook) -> Value {
+pub fn full(report: &Report, pass: &Pass, outlook: Outlook) -> Value {
     let mut entries: Vec<_> = report.items.values().filter_map(|item| item.entry(outlook, pass.now)).collect();
     entries.extend(report.kept.iter().cloned());
-    if shape == Shape::Capsule12 {
+    if pass.shape == Shape::Capsule12 {
         entries.retain(Entry::claims_object);
     }
     let size = entries.len();
-    let mut status = json!({"processedItems": list(entries, shape)});
+    let mut status = json!({"processedItems": list(entries, pass.shape)});
     if pass.owner.is_global() {
         let selected = pass.tenancy.tenants.keys().filter(|_| !pass.spec().resources.is_empty());
         status["selectedTenants"] = selected.cloned().collect();
     }
-    if shape != Shape::Capsule12 {
+    if pass.shape != Shape::Capsule12 {
         summarise(&mut status, pass, size, readiness(report, outlook));
     }
     status
 }
 
 /// Keeps the list of items. Under v0.12's CRD there is nothing else to write.
-pub fn paused(pass: &Pass, shape: Shape, obstacle: Option<Problem>) -> Option<Value> {
+pub fn paused(pass: &Pass, obstacle: Option<Problem>) -> Option<Value> {
     let last = &pass.resource.status;
     let ready = match (obstacle, last.conditions.get(READY)) {
         (Some(problem), _) => Condition::new(READY, false, "Failed", problem.message),
@@ -84,7 +82,7 @@ pub fn paused(pass: &Pass, shape: Shape, obstacle: Option<Problem>) -> Option<Va
     };
     let mut status = json!({});
     summarise(&mut status, pass, last.size.unwrap_or(last.processed_items.len()), ready);
-    (shape != Shape::Capsule12).then_some(status)
+    (pass.shape != Shape::Capsule12).then_some(status)
 }
 
 /// If not all entries fit, those that are not in place go in first.
