@@ -1,0 +1,115 @@
+//! The crate's evaluator has no hook for counting, so calls that feed the [meter](super::meter) go into the tree.
+//!
+//! Each part that may be skipped or repeated pays in advance for the steps that it is sure to take, at cel-go's rates.
+//! The crate tells macros by their shape, so what is added goes inside that shape.
+
+use std::mem::take;
+
+use cel::IdedExpr;
+use cel::common::ast::operators::*;
+use cel::common::ast::{CallExpr, Expr, LiteralValue};
+
+use super::tree::{call, children, node, number};
+
+/// `@pay(cost)` is true, or fails.
+pub const PAY: &str = "@pay";
+/// `@weigh(value)` counts the value's size, and gives it back.
+pub const WEIGH: &str = "@weigh";
+/// `@items(range)` does too, but gives a map's keys, in order: a loop must not differ from one pass to the next.
+pub const ITEMS: &str = "@items";
+
+pub const LIST_COST: u64 = 10;
+pub const MAP_COST: u64 = 30;
+
+const ACCESSES: [&str; 3] = [INDEX, OPT_INDEX, OPT_SELECT];
+const TESTS: [&str; 10] =
+    [LOGICAL_NOT, LOGICAL_AND, LOGICAL_OR, EQUALS, NOT_EQUALS, LESS, LESS_EQUALS, GREATER, GREATER_EQUALS, IN];
+
+pub fn instrument(expression: &mut IdedExpr) {
+    branch(expression, false);
+}
+
+/// Instruments the parts of an expression, and tells what the steps that it is sure to take cost.
+fn price(expression: &mut IdedExpr, in_loop: bool) -> u64 {
+    let own = match &mut expression.expr {
+        Expr::Ident(_) => return 1,
+        Expr::Select(select) => return 1 + container(&mut select.operand, in_loop),
+        Expr::Comprehension(fold) => {
+            let once = price(&mut fold.iter_range, in_loop) + price(&mut fold.accu_init, in_loop);
+            let each = price(&mut fold.loop_cond, true) + price(&mut fold.loop_step, true);
+            prepay(&mut fold.loop_step, each.max(1));
+            fold.iter_range = call(ITEMS, [take(&mut fold.iter_range)]);
+            return once + price(&mut fold.result, in_loop);
+        }
+        Expr::Call(CallExpr { func_name, args, .. }) => match (func_name.as_str(), &mut args[..]) {
+            (LOGICAL_AND | LOGICAL_OR, [left, right]) if is_accumulator(left) => return 1 + price(right, in_loop),
+            (ADD, [left, right]) if is_accumulator(left) => return 2 + price(right, in_loop),
+            (LOGICAL_AND | LOGICAL_OR | CONDITIONAL, [first, rest @ ..]) => {
+                rest.iter_mut().filter(|other| !is_accumulator(other)).for_each(|other| branch(other, in_loop));
+                return price(first, in_loop);
+            }
+            (name, [outer, key]) if ACCESSES.contains(&name) => {
+                return 1 + container(outer, in_loop) + price(key, in_loop);
+            }
+            _ => 1,
+        },
+        Expr::List(_) => LIST_COST,
+        Expr::Map(_) => MAP_COST,
+        Expr::Literal(_) | Expr::Struct(_) | Expr::Unspecified => 0,
+    };
+    own + children(expression).into_iter().map(|child| operand(child, in_loop)).sum::<u64>()
+}
+
+fn branch(expression: &mut IdedExpr, in_loop: bool) {
+    let cost = price(expression, in_loop);
+    if cost > 0 {
+        prepay(expression, cost);
+    }
+}
+
+/// Prices a value that is copied or searched. It is weighed if it may have grown, or may be used again and again.
+fn operand(expression: &mut IdedExpr, in_loop: bool) -> u64 {
+    let is_light = match &expression.expr {
+        Expr::Literal(LiteralValue::String(text)) => text.len() < 256,
+        Expr::Literal(literal) => !matches!(literal, LiteralValue::Bytes(_)),
+        Expr::Call(call) if TESTS.contains(&call.func_name.as_str()) => true,
+        _ => is_accumulator(expression) || (!in_loop && is_attribute(expression)),
+    };
+    let cost = price(expression, in_loop);
+    if !is_light {
+        *expression = call(WEIGH, [take(expression)]);
+    }
+    cost
+}
+
+/// Prices what a field or an item is taken from. An attribute is only borrowed.
+fn container(expression: &mut IdedExpr, in_loop: bool) -> u64 {
+    if is_attribute(expression) { price(expression, in_loop) } else { operand(expression, in_loop) }
+}
+
+fn prepay(expression: &mut IdedExpr, cost: u64) {
+    if let Expr::Call(CallExpr { func_name, args, .. }) = &mut expression.expr {
+        match (func_name.as_str(), &mut args[..]) {
+            (LOGICAL_AND | LOGICAL_OR, [left, body]) if is_accumulator(left) => return prepay(body, cost),
+            (CONDITIONAL, [guard, _, otherwise]) if is_accumulator(otherwise) => return prepay(guard, cost),
+            (ADD, [left, IdedExpr { expr: Expr::List(added), .. }]) if is_accumulator(left) => {
+                return added.elements.iter_mut().for_each(|item| prepay(item, cost));
+            }
+            _ => {}
+        }
+    }
+    let unreached = node(Expr::Literal(LiteralValue::Null));
+    *expression = call(CONDITIONAL, [call(PAY, [number(cost)]), take(expression), unreached]);
+}
+
+fn is_accumulator(expression: &IdedExpr) -> bool {
+    matches!(&expression.expr, Expr::Ident(name) if name == "@result")
+}
+
+fn is_attribute(expression: &IdedExpr) -> bool {
+    match &expression.expr {
+        Expr::Ident(_) | Expr::Select(_) => true,
+        Expr::Call(call) => call.func_name == INDEX,
+        _ => false,
+    }
+}

@@ -1,0 +1,120 @@
+//! One pass over one Placement, from its reads to its plan.
+
+use kubewright_sdk::check_label_value;
+use kubewright_sdk::prelude::*;
+
+use crate::add_on_scores::AddOnScores;
+use crate::api::{DISABLE_ANNOTATION, PLACEMENT, Placement};
+use crate::current::{self, Current};
+use crate::events::{self, ScoreReport};
+use crate::groups::{self, Grouping};
+use crate::handover::{self, Action, Change};
+use crate::keeping::keep;
+use crate::listing::{Line, Lister};
+use crate::policy::{Misconfiguration, Policy};
+use crate::predicates::Search;
+use crate::prioritizers::Scores;
+use crate::selection::select;
+use crate::sets::Sets;
+use crate::status::{self, Funnel, Reporter, Summary};
+
+/// Nothing tells a Placement that Balance has changed, so it looks as often as OCM's resync does.
+const REBALANCE_PERIOD: Duration = Duration::from_secs(600);
+
+pub fn run(request: &Request<NoSettings>, cluster: &Cluster) -> Result<Plan> {
+    let query = cluster.query(&PLACEMENT).at(&request.subject).only_keys("metadata.annotations", [DISABLE_ANNOTATION]);
+    let Some(placement) = query.get::<Placement>()?.filter(is_scheduled) else { return Ok(Plan::new()) };
+    let sets = Sets::read(cluster, &placement)?;
+    let mut plan = Plan::new();
+    let summary = if check_label_value(&placement.metadata.name).is_ok() {
+        let own = current::read(cluster, &placement.metadata)?;
+        Pass { cluster, placement: &placement, sets: &sets, current: &Current::new(&own), now: request.now }
+            .decide(&mut plan)?
+    } else {
+        let problem =
+            Misconfiguration::new("the name is longer than 63 characters, so no decision can bear it as a label");
+        Summary { problem: Some(problem), ..Summary::default() }
+    };
+    events::warn_of_unknown_operators(&mut plan, &placement);
+    Reporter { request, cluster, placement: &placement, sets: &sets }.write(&mut plan, summary)?;
+    Ok(plan)
+}
+
+fn is_scheduled(Placement { metadata, .. }: &Placement) -> bool {
+    metadata.deletion_timestamp.is_none()
+        && metadata.annotations.get(DISABLE_ANNOTATION).is_none_or(|value| value != "true")
+}
+
+struct Pass<'a> {
+    cluster: &'a Cluster,
+    placement: &'a Placement,
+    sets: &'a Sets,
+    current: &'a Current<'a>,
+    now: Timestamp,
+}
+
+impl Pass<'_> {
+    fn decide(&self, plan: &mut Plan) -> Result<Summary> {
+        let spec = &self.placement.spec;
+        let policy = self.sets.problem.clone().map_or_else(|| Policy::compile(spec), Err);
+        let grouping = Grouping::compile(&spec.decision_strategy.group_strategy);
+        let problem = grouping.as_ref().err().or(policy.as_ref().err()).cloned();
+        let summary = match policy {
+            _ if problem.is_some() && self.current.count() > 0 => {
+                keep(plan, self.cluster, &self.placement.metadata, self.sets, self.current.decisions)?
+            }
+            Ok(policy) => self.schedule(plan, &policy, grouping.as_ref().ok())?,
+            Err(_) => {
+                let (summary, changes) = self.bind(plan, grouping.as_ref().ok(), &[])?;
+                events::report_changes(plan, &self.placement.metadata, &changes, &ScoreReport::default());
+                summary
+            }
+        };
+        Ok(Summary { problem, ..summary })
+    }
+
+    fn schedule(&self, plan: &mut Plan, policy: &Policy, grouping: Option<&Grouping>) -> Result<Summary> {
+        let Pass { cluster, placement, sets, current, now } = *self;
+        let add_ons = AddOnScores::new(cluster);
+        let mut fields = policy.fields();
+        fields.extend(grouping.into_iter().flat_map(Grouping::fields));
+        let (mut candidates, cel) =
+            Search { cluster, sets, scores: &add_ons, current, fields }.run(&policy.predicates)?;
+        let matched = candidates.len();
+        let toleration_ends = policy.tolerations.filter(&mut candidates, current, now);
+        let mut scores = Scores::new(&policy.weights, cluster, &candidates, current);
+        scores.add_add_ons(&add_ons, now)?;
+        let selection = select(cluster, policy, &candidates, &scores, current)?;
+        let listing = Lister { placement, policy, candidates: &candidates, scores: &scores, current }
+            .list(&selection, cluster, now)?;
+        let (summary, changes) = self.bind(plan, grouping, &listing.lines)?;
+
+        let updates = changes.iter().any(|change| change.action == Action::Update);
+        let totals = candidates.iter().enumerate().take_while(|_| updates).map(|(index, candidate)| {
+            Ok((candidate.name(), scores.total(index)? + policy.weights.spread * selection.spread.score(index)))
+        });
+        let report = ScoreReport { totals: events::list_totals(totals)?, expired: scores.expired.clone() };
+        events::report_changes(plan, &placement.metadata, &changes, &report);
+        if let Some(limit) = cel.exceeded {
+            events::warn(plan, "CELCostExceeded", status::describe_limit(limit));
+        }
+        let had_choice = (1..candidates.len()).contains(&selection.chosen.len());
+        let rebalance = (had_choice && policy.weights.balance != 0).then(|| now + REBALANCE_PERIOD);
+        for time in [toleration_ends, scores.next_expiry, listing.held_until, rebalance].into_iter().flatten() {
+            plan.requeue_at(time);
+        }
+        Ok(Summary {
+            funnel: Some(Funnel { matched, tolerated: candidates.len(), cel }),
+            published_scores: listing.publishes_scores && updates && summary.selected > 0,
+            ..summary
+        })
+    }
+
+    /// Writes the decisions. Without a valid grouping there can be none.
+    fn bind(&self, plan: &mut Plan, grouping: Option<&Grouping>, lines: &[Line]) -> Result<(Summary, Vec<Change>)> {
+        let metadata = &self.placement.metadata;
+        let pages = grouping.map(|grouping| grouping.pages(&metadata.name, lines)).unwrap_or_default();
+        let changes = handover::plan(plan, self.cluster, metadata, self.current.decisions, &pages)?;
+        Ok((Summary { selected: lines.len(), groups: groups::status_of_pages(&pages), ..Summary::default() }, changes))
+    }
+}

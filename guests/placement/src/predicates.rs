@@ -1,0 +1,197 @@
+//! Finds the candidates that meet a Placement's predicates.
+//!
+//! Label selectors go into the queries, and each query asks only for the fields that are used, so a change to a
+//! cluster wakes only the Placements that it can affect.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kubewright_sdk::prelude::*;
+use kubewright_sdk::{InvalidSelector, Operator, Path, Query};
+use serde_json::value::RawValue;
+
+use crate::add_on_scores::AddOnScores;
+use crate::api::{CLUSTER, ClaimSelector, ManagedCluster, PredicateSpec};
+use crate::cel::{self, Fault, Limit, Verdict};
+use crate::current::Current;
+use crate::policy::Misconfiguration;
+use crate::sets::{IDENTITY, Sets};
+
+pub const CLAIMS: &str = "status.clusterClaims";
+
+pub fn label_path(key: &str) -> Path {
+    ["metadata", "labels", key].into()
+}
+
+/// A label selector and a claim selector.
+#[derive(Default)]
+pub struct Matcher {
+    labels: Selector,
+    claims: Selector,
+}
+
+impl Matcher {
+    pub fn compile(labels: &LabelSelector, claims: &ClaimSelector) -> Result<Matcher, InvalidSelector> {
+        let claims = LabelSelector { match_expressions: claims.match_expressions.clone(), ..LabelSelector::default() };
+        Ok(Matcher { labels: labels.compile()?, claims: claims.compile()? })
+    }
+
+    pub fn matches(&self, cluster: &ManagedCluster) -> bool {
+        self.labels.matches(&cluster.metadata.labels) && self.matches_claims(cluster)
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = Path> {
+        self.labels.keys().map(label_path).chain(self.claim_field())
+    }
+
+    fn matches_claims(&self, cluster: &ManagedCluster) -> bool {
+        self.claims.matches_with(|name| cluster.claim(name))
+    }
+
+    fn claim_field(&self) -> Option<Path> {
+        self.claims.keys().next().map(|_| CLAIMS.into())
+    }
+
+    /// Leaves the labels to the host, and also clusters that have a required claim value nowhere.
+    fn narrow<'q>(&self, query: Query<'q>) -> Query<'q> {
+        let required = self.claims.0.iter().filter_map(|term| match (term.operator, &term.values[..]) {
+            (Operator::In, [only]) if !only.is_empty() => Some(only),
+            _ => None,
+        });
+        required.fold(query.matching(&self.labels), |query, value| {
+            query.where_field(Path::from(CLAIMS).child("value"), value)
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct Predicate {
+    /// Its place in the spec; `None` stands in for an empty list, and matches everything.
+    index: Option<usize>,
+    matcher: Matcher,
+    cel: cel::Selector,
+}
+
+impl Predicate {
+    pub fn compile_all(specs: &[PredicateSpec]) -> Result<Vec<Predicate>, Misconfiguration> {
+        if specs.is_empty() {
+            return Ok(vec![Predicate::default()]);
+        }
+        let compile = |(index, spec): (usize, &PredicateSpec)| {
+            let invalid = |detail: String| Misconfiguration::at("Predicate", format!("predicates[{index}]: {detail}"));
+            let parts = &spec.required_cluster_selector;
+            let matcher = Matcher::compile(&parts.label_selector, &parts.claim_selector)
+                .map_err(|error| invalid(error.to_string()))?;
+            let cel = cel::Selector::compile(&parts.cel_selector.cel_expressions).map_err(invalid)?;
+            Ok(Predicate { index: Some(index), matcher, cel })
+        };
+        specs.iter().enumerate().map(compile).collect()
+    }
+
+    fn fields(&self) -> impl Iterator<Item = Path> {
+        let of_cel = self.cel.fields().iter().flat_map(|path| match path.is_empty() {
+            true => vec!["metadata".into(), "spec".into(), "status".into()],
+            false => vec![Path(path.clone())],
+        });
+        of_cel.chain(self.matcher.claim_field()).chain(IDENTITY.map(Path::from))
+    }
+
+    /// The candidates that pass the label and claim parts, each with its JSON if CEL needs that.
+    fn read(&self, query: Query) -> Result<Vec<(ManagedCluster, Option<Box<RawValue>>)>> {
+        let query = self.matcher.narrow(query);
+        let mut found: Vec<(ManagedCluster, _)> = if self.cel.is_empty() {
+            query.list()?.into_iter().map(|member| (member, None)).collect()
+        } else {
+            let parse = |json: Box<RawValue>| Ok((serde_json::from_str(json.get())?, Some(json)));
+            query.list()?.into_iter().map(parse).collect::<Result<_>>()?
+        };
+        found.retain(|(member, _)| member.metadata.deletion_timestamp.is_none() && self.matcher.matches_claims(member));
+        Ok(found)
+    }
+}
+
+/// A cluster that met a predicate.
+pub struct Candidate<'a> {
+    pub cluster: ManagedCluster,
+    pub set: &'a str,
+    pub predicate: Option<usize>,
+    /// It has a PreferNoSelect taint that is not tolerated.
+    pub avoided: bool,
+}
+
+impl Candidate<'_> {
+    pub fn name(&self) -> &str {
+        &self.cluster.metadata.name
+    }
+}
+
+/// What went wrong in CEL.
+#[derive(Default)]
+pub struct CelReport {
+    /// The first error of each cluster that met no predicate.
+    pub errors: BTreeMap<String, Fault>,
+    /// The limit that an evaluation passed, if one did.
+    pub exceeded: Option<Limit>,
+}
+
+impl CelReport {
+    /// Whether a cluster counts as matching after this verdict.
+    fn judge(&mut self, name: &str, verdict: Verdict, current: &Current) -> bool {
+        verdict.unwrap_or_else(|fault| {
+            if let Fault::Limit(limit) = fault {
+                self.exceeded = self.exceeded.max(Some(limit));
+            }
+            // Running out of the Placement's budget says nothing about this cluster, so it stays as it is.
+            let stays = fault == Fault::Limit(Limit::PlacementWork) && current.contains(name);
+            self.errors.entry(name.to_owned()).or_insert(fault);
+            stays
+        })
+    }
+}
+
+pub struct Search<'a, 'r> {
+    pub cluster: &'r Cluster,
+    pub sets: &'a Sets,
+    pub scores: &'r AddOnScores<'r>,
+    pub current: &'r Current<'r>,
+    /// The fields that later stages read.
+    pub fields: BTreeSet<Path>,
+}
+
+impl<'a> Search<'a, '_> {
+    /// The matching clusters, in name order.
+    pub fn run(&self, predicates: &[Predicate]) -> Result<(Vec<Candidate<'a>>, CelReport)> {
+        let mut matched: Vec<Candidate> = Vec::new();
+        let mut report = CelReport::default();
+        let read_scores = |name: &str| self.scores.named(name);
+        let context = cel::Context::new(&read_scores);
+        for predicate in predicates {
+            let fields: BTreeSet<Path> = predicate.fields().chain(self.fields.iter().cloned()).collect();
+            let mut refused = BTreeSet::new();
+            for set in &self.sets.eligible {
+                let Some(members) = &set.members else { continue };
+                let known = matched.len();
+                for (cluster, json) in
+                    predicate.read(self.cluster.query(&CLUSTER).matching(members).project(fields.clone()))?
+                {
+                    let name = &cluster.metadata.name;
+                    if matched[..known].binary_search_by(|other| other.name().cmp(name)).is_ok()
+                        || refused.contains(name)
+                    {
+                        continue;
+                    }
+                    let verdict = json.map_or(Ok(Ok(true)), |json| predicate.cel.matches(json.get(), &context))?;
+                    if report.judge(name, verdict, self.current) {
+                        matched.push(Candidate { cluster, set: &set.name, predicate: predicate.index, avoided: false });
+                    } else {
+                        refused.insert(cluster.metadata.name);
+                    }
+                }
+                matched.sort_by(|a, b| a.name().cmp(b.name()));
+            }
+        }
+        for candidate in &matched {
+            report.errors.remove(candidate.name());
+        }
+        Ok((matched, report))
+    }
+}

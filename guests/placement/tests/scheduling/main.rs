@@ -1,0 +1,8 @@
+//! The scheduler on the SDK's fake cluster.
+
+mod hub;
+mod mistakes;
+mod properties;
+mod ranking;
+mod recorded;
+mod upkeep;
