@@ -1,1 +1,100 @@
-//! The TenantResource module.
+//! TenantResource and GlobalTenantResource on a real API server, under each of the three sets of CRDs.
+
+mod accounts;
+mod convergence;
+mod fixture;
+mod generators;
+mod kinds;
+mod lifecycle;
+mod ownership;
+mod policies;
+mod refusals;
+mod takeover;
+
+use kubewright_tests::{ControlPlane, scenarios, upstream_crds};
+
+use fixture::{Crds, Fixture};
+
+const CONTROLLERS: &str = "garbagecollector,namespace,clusterrole-aggregation";
+
+/// What every set of CRDs can express.
+fn seed_scenarios(fixture: &Fixture) {
+    scenarios!(
+        fixture,
+        kinds::each_kind_settles_with_no_write_and_is_repaired,
+        kinds::allocated_fields_and_tracking_marks_are_not_copied,
+        kinds::an_immutable_change_is_reported_and_recreated_only_on_request,
+        kinds::a_new_version_or_position_keeps_the_object,
+        refusals::each_refusal_is_visible_and_the_rest_goes_through,
+        lifecycle::deletion_prunes_or_releases_and_never_touches_a_source,
+        lifecycle::a_global_resource_follows_its_tenants,
+        lifecycle::a_resource_whose_namespace_leaves_stops_writing,
+        ownership::the_first_owner_keeps_an_object_and_hands_it_over_in_place,
+        ownership::only_what_we_wrote_is_pruned,
+        takeover::replicas_of_capsule_v0_12_are_kept_in_place,
+        convergence::a_killed_host_ends_with_exactly_the_right_objects,
+        convergence::any_sequence_of_changes_ends_where_a_run_from_scratch_does,
+    );
+}
+
+/// What needs the fields of Capsule v0.13.
+fn current_scenarios(fixture: &Fixture) {
+    scenarios!(
+        fixture,
+        accounts::an_account_bounds_reads_and_writes,
+        accounts::deletion_finishes_when_the_namespace_and_account_go,
+        generators::generators_see_tenant_namespace_and_context,
+        generators::context_and_generators_stay_inside_the_tenant,
+        generators::wider_scopes_write_once_for_each_tenant_or_once,
+        lifecycle::cordoning_and_dependencies_pause_a_resource,
+        ownership::an_adopted_object_is_filled_in_and_never_deleted,
+        takeover::replicas_of_capsule_v0_14_are_kept_in_place,
+    );
+}
+
+/// Last, since it leaves many namespaces behind.
+fn large_scenario(fixture: &Fixture) {
+    scenarios!(fixture, convergence::two_hundred_namespaces_converge_without_a_resync);
+}
+
+#[test]
+fn replicates_under_our_crds() {
+    let plane = ControlPlane::start_with_only(CONTROLLERS);
+    plane.install_crds(&["tenant-resource"]);
+    let fixture = Fixture::start(plane, Crds::Ours);
+    seed_scenarios(&fixture);
+    current_scenarios(&fixture);
+    scenarios!(
+        &fixture,
+        kinds::a_kind_is_written_once_its_crd_comes_and_given_up_when_it_goes,
+        lifecycle::kubectl_shows_and_waits_for_readiness,
+        policies::only_the_controller_changes_replicas,
+        policies::only_those_who_may_update_a_tenant_set_its_label,
+        policies::only_those_who_may_impersonate_an_account_name_it,
+    );
+    large_scenario(&fixture);
+}
+
+#[test]
+fn replicates_under_capsule_v0_12_and_across_an_upgrade_to_our_crds() {
+    let Some(old) = upstream_crds("capsule-v0.12") else { return };
+    let plane = ControlPlane::start_with_only(CONTROLLERS);
+    plane.install_crds_from(&old);
+    let fixture = Fixture::start(plane, Crds::Capsule12);
+    seed_scenarios(&fixture);
+    large_scenario(&fixture);
+    takeover::stored_objects_keep_working_across(&fixture, |plane| plane.install_crds(&["tenant-resource"]));
+}
+
+#[test]
+fn replicates_across_an_upgrade_to_capsule_v0_14_and_under_it() {
+    let Some((old, new)) = upstream_crds("capsule-v0.12").zip(upstream_crds("capsule-v0.14")) else { return };
+    let plane = ControlPlane::start_with_only(CONTROLLERS);
+    plane.install_crds_from(&old);
+    let mut fixture = Fixture::start(plane, Crds::Capsule12);
+    takeover::stored_objects_keep_working_across(&fixture, |plane| plane.install_crds_from(&new));
+    fixture.crds = Crds::Capsule14;
+    seed_scenarios(&fixture);
+    current_scenarios(&fixture);
+    large_scenario(&fixture);
+}
