@@ -8,7 +8,7 @@ WASM := wasm32-wasip2
 GUESTS := --locked --manifest-path guests/Cargo.toml --target-dir $(CARGO_TARGET_DIR)/guests
 PYTHON_SOURCES = $(shell git ls-files '*.py')
 
-.PHONY: build test bench lint tools wasm-target
+.PHONY: build test soak bench lint tools wasm-target
 
 build: wasm-target
 	cargo build --locked -p kubewright
@@ -18,6 +18,10 @@ test: tools build
 	cargo test --locked -p kubewright
 	cargo test $(GUESTS) --workspace
 	cargo test --locked -p kubewright-tests -- $(FILTER)
+
+# The long fault run of docs/faults.md. It takes SOAK_MINUTES and FAULT_SEED.
+soak: tools build
+	cargo test --locked -p kubewright-tests -- --ignored --nocapture faults::soak
 
 # docs/performance.md lists the variables that choose workloads, sizes and peers.
 bench: tools wasm-target

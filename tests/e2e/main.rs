@@ -2,6 +2,7 @@
 
 mod authoring;
 mod engine;
+mod faults;
 mod modules;
 mod offline;
 mod operations;
