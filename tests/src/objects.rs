@@ -168,6 +168,11 @@ pub struct Watch {
 impl Watch {
     /// The events so far, each `{"type": "ADDED" | "MODIFIED" | "DELETED", "object": …}`.
     pub fn events(&self) -> Vec<Value> {
-        self.events.lock().unwrap().clone()
+        self.events_since(0)
+    }
+
+    /// The events after the first `count`.
+    pub fn events_since(&self, count: usize) -> Vec<Value> {
+        self.events.lock().unwrap()[count..].to_vec()
     }
 }
