@@ -15,7 +15,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-pub use module::Module;
+pub use module::{Module, UnfitSettings};
 use parking_lot::Mutex;
 pub use report::{Difference, Failure, Observer, Report, Status, Subject};
 pub use runner::{Mode, Runner, RunnerConfig};

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use crate::contract::{Answer, Ask, Description, ReadError, Reads};
-use crate::sandbox::{Limits, Program};
+use crate::sandbox::{CallError, Limits, Program};
 
 const MAX_RECONCILERS: usize = 32;
 /// For each reconciler.
@@ -25,17 +25,41 @@ pub struct Module {
 impl Module {
     /// Has the program describe itself, and checks the description and the settings.
     pub async fn new(program: Program, settings: Value, host_namespace: Option<&str>, limits: &Limits) -> Result<Self> {
-        let reads = Arc::new(NoCluster { host_namespace: json!(host_namespace).to_string().into() });
-        let outcome = program.describe(&settings, limits, reads).await;
-        outcome.log.lines().for_each(|line| tracing::info!("describe: {}", line.escape_debug()));
-        let description =
-            outcome.result.map_err(|error| anyhow!("{}", error.to_string().replace(char::is_control, " ")))?;
+        let description = match describe(&program, &settings, host_namespace, limits).await {
+            Ok(description) => description,
+            Err(error) => {
+                // The schema names the setting at fault, which a guest's own parser may not.
+                if matches!(error, CallError::Failed(_))
+                    && settings != json!({})
+                    && let Ok(bare) = describe(&program, &json!({}), host_namespace, limits).await
+                {
+                    check_settings(&bare, &settings)?;
+                    bail!(UnfitSettings(error.to_string().replace(char::is_control, " ")));
+                }
+                bail!(error.to_string().replace(char::is_control, " "));
+            }
+        };
         validate(&description, &program).context("its description is invalid")?;
-        if let Some(schema) = &description.settings_schema {
-            check_settings(schema, &settings)?;
-        }
+        check_settings(&description, &settings)?;
         Ok(Self { program, settings: Arc::new(settings), description: Arc::new(description) })
     }
+}
+
+/// The cause of a failure of [`Module::new`], when other settings would do.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct UnfitSettings(String);
+
+async fn describe(
+    program: &Program,
+    settings: &Value,
+    host_namespace: Option<&str>,
+    limits: &Limits,
+) -> Result<Description, CallError> {
+    let reads = Arc::new(NoCluster { host_namespace: json!(host_namespace).to_string().into() });
+    let outcome = program.describe(settings, limits, reads).await;
+    outcome.log.lines().for_each(|line| tracing::info!("describe: {}", line.escape_debug()));
+    outcome.result
 }
 
 fn validate(description: &Description, program: &Program) -> Result<()> {
@@ -61,8 +85,9 @@ fn validate(description: &Description, program: &Program) -> Result<()> {
     selectors.try_for_each(|selector| selector.validate().map_err(anyhow::Error::msg))
 }
 
-fn check_settings(schema: &Value, settings: &Value) -> Result<()> {
+fn check_settings(description: &Description, settings: &Value) -> Result<()> {
     const LOCATION: &str = "urn:kubewright:settings";
+    let Some(schema) = &description.settings_schema else { return Ok(()) };
     let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
     // The default loader would let a guest's `$ref` read the host's files.
     compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
@@ -74,7 +99,9 @@ fn check_settings(schema: &Value, settings: &Value) -> Result<()> {
     while let Some(deeper) = cause.causes.first() {
         cause = deeper;
     }
-    bail!("the settings do not fit its schema: at {:?}: {}", cause.instance_location.to_string(), cause.kind)
+    let location = cause.instance_location.to_string();
+    let at = if location.is_empty() { String::new() } else { format!(" at {location:?}") };
+    bail!(UnfitSettings(format!("the settings do not fit its schema{at}: {}", cause.kind)))
 }
 
 struct NoCluster {

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{Reason, Setback, Supervisor};
-use crate::engine::Module;
+use crate::engine::{Module, UnfitSettings};
 use crate::modules::fetch::Unverified;
 use crate::modules::recipe::Recipe;
 use crate::modules::{Digest, Fetched, Fetcher, Source};
@@ -84,7 +84,10 @@ impl Supervisor {
         let program = self.sandbox.compile(fetched.bytes).await.map_err(Reason::CompileFailed.because())?;
         drop(compiling);
         let (settings, namespace) = (Value::Object(recipe.settings.clone()), self.engine.facts.namespace.as_deref());
-        Module::new(program, settings, namespace, &limits).await.map_err(Reason::DescribeFailed.because())
+        Module::new(program, settings, namespace, &limits).await.map_err(|error| {
+            let reason = if error.is::<UnfitSettings>() { Reason::InvalidSettings } else { Reason::DescribeFailed };
+            Setback::new(reason, &error)
+        })
     }
 
     fn fetcher(&self, recipe: &Recipe, origin: Origin) -> Result<(Source, Fetcher)> {

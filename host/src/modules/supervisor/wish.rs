@@ -95,6 +95,7 @@ impl Setback {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     InvalidSpec,
+    InvalidSettings,
     FetchFailed,
     VerificationFailed,
     CompileFailed,
@@ -107,6 +108,7 @@ impl Reason {
     pub fn name(self) -> &'static str {
         match self {
             Self::InvalidSpec => "InvalidSpec",
+            Self::InvalidSettings => "InvalidSettings",
             Self::FetchFailed => "FetchFailed",
             Self::VerificationFailed => "VerificationFailed",
             Self::CompileFailed => "CompileFailed",
