@@ -17,6 +17,7 @@ pub mod check;
 pub mod cli;
 pub mod cluster;
 pub mod contract;
+mod disk_cache;
 mod duration;
 pub mod engine;
 pub mod leader;

@@ -1,10 +1,15 @@
 //! What has been fetched, on disk by digest, so that a restart needs no registry.
 
 use std::fs;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::Digest;
+use crate::disk_cache;
+
+/// Another layout gets another folder, so that hosts of different versions can share a cache.
+const FOLDER: &str = "modules/v1";
+/// For each shelf.
+const MAX_SHELF_BYTES: u64 = 512 << 20;
 
 /// The kinds of entry, each in a folder of its own.
 #[derive(Clone, Copy, Debug)]
@@ -30,14 +35,16 @@ impl Store {
     }
 
     pub fn get(&self, shelf: Shelf, digest: &Digest) -> Option<Vec<u8>> {
-        let bytes = fs::read(self.path(shelf, digest)?).ok()?;
+        let path = self.path(shelf, digest)?;
+        let bytes = fs::read(&path).ok()?;
+        disk_cache::mark_used(&path);
         (matches!(shelf, Shelf::Signatures) || digest.check(&bytes).is_ok()).then_some(bytes)
     }
 
     pub fn put(&self, shelf: Shelf, digest: &Digest, bytes: &[u8]) {
         let Some(path) = self.path(shelf, digest) else { return };
         if self.get(shelf, digest).as_deref() != Some(bytes)
-            && let Err(error) = replace_file(&path, bytes)
+            && let Err(error) = disk_cache::put(&path, bytes, MAX_SHELF_BYTES)
         {
             tracing::warn!(path = %path.display(), %error, "cannot write to the cache folder");
         }
@@ -49,18 +56,8 @@ impl Store {
             Shelf::Files => "files",
             Shelf::Signatures => "signatures",
         };
-        Some(self.root.as_ref()?.join(folder).join("sha256").join(digest.hex()))
+        Some(self.root.as_ref()?.join(FOLDER).join(folder).join("sha256").join(digest.hex()))
     }
-}
-
-/// Writes beside the file and renames, so that a crash or another process never leaves half of it.
-fn replace_file(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(bytes)?;
-    file.persist(path)?;
-    Ok(())
 }
 
 #[cfg(test)]

@@ -1,13 +1,14 @@
 //! The cache of compiled code. It is mapped from disk, so start-up is quick and unused code takes no memory.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use ring::digest::{SHA256, digest};
 use wasmtime::Engine;
 use wasmtime::component::Component;
+
+use crate::disk_cache;
 
 /// Room for some 50 versions of the largest builtin.
 const MAX_CACHE_BYTES: u64 = 512 << 20;
@@ -20,10 +21,11 @@ pub fn load_or_compile(engine: &Engine, folder: Option<&Path>, wasm: &[u8]) -> R
     engine.precompile_compatibility_hash().hash(&mut compatibility);
     let path = folder.join(format!("{}-{:016x}.cwasm", hex::encode(digest(&SHA256, wasm)), compatibility.finish()));
     if let Ok(cached) = load(engine, &path) {
+        disk_cache::mark_used(&path);
         return Ok(cached);
     }
     let component = compile()?;
-    if let Err(error) = store(&component, folder, &path) {
+    if let Err(error) = store(&component, &path) {
         tracing::warn!("cannot cache compiled code in {}: {error:#}", folder.display());
     }
     Ok(component)
@@ -37,49 +39,6 @@ fn load(engine: &Engine, path: &Path) -> wasmtime::Result<Component> {
     unsafe { Component::deserialize_file(engine, path) }
 }
 
-fn store(component: &Component, folder: &Path, path: &Path) -> Result<()> {
-    std::fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&component.serialize()?)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    trim(folder, MAX_CACHE_BYTES)
-}
-
-/// Removes the oldest files beyond a total size. Code that is mapped stays usable.
-fn trim(folder: &Path, mut room: u64) -> Result<()> {
-    let describe = |entry: std::fs::DirEntry| {
-        let metadata = entry.metadata().ok()?;
-        Some((metadata.modified().ok()?, metadata.len(), entry.path()))
-    };
-    let mut files: Vec<_> = std::fs::read_dir(folder)?.flatten().filter_map(describe).collect();
-    files.sort();
-    for (_, size, path) in files.into_iter().rev() {
-        match room.checked_sub(size) {
-            Some(left) => room = left,
-            None => std::fs::remove_file(path)?,
-        }
-    }
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use std::time::{Duration, SystemTime};
-
-    #[test]
-    fn the_oldest_code_goes_when_the_cache_is_full() {
-        let folder = tempfile::tempdir().unwrap();
-        for (name, seconds) in [("old", 1), ("new", 2)] {
-            let file = std::fs::File::create(folder.path().join(name)).unwrap();
-            file.set_len(10)
-                .and_then(|()| file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds)))
-                .unwrap();
-        }
-        let kept_within = |room| {
-            super::trim(folder.path(), room).map(|()| ["old", "new"].map(|name| folder.path().join(name).exists()))
-        };
-        assert_eq!(kept_within(20).unwrap(), [true, true]);
-        assert_eq!(kept_within(19).unwrap(), [false, true]);
-    }
+fn store(component: &Component, path: &Path) -> Result<()> {
+    Ok(disk_cache::put(path, &component.serialize()?, MAX_CACHE_BYTES)?)
 }
