@@ -34,7 +34,7 @@ pub struct Fetcher {
     pub store: Store,
     pub access: Access,
     pub trust: Trust,
-    /// Draws a bar during a download, if standard error is a terminal.
+    /// Draws a bar during a download, if standard error is a terminal. Otherwise a download is logged.
     pub show_progress: bool,
 }
 
@@ -99,6 +99,9 @@ impl Fetcher {
         let bytes = match self.store.get(Shelf::Blobs, &layer_digest) {
             Some(bytes) => bytes,
             None => {
+                if !self.show_progress {
+                    tracing::info!(%reference, bytes = layer.size, "pulling");
+                }
                 let bar = self.progress_bar(reference, layer.size.unsigned_abs())?;
                 let bytes = connect().await?.blob(&layer, MAX_MODULE_BYTES, |done| bar.set_position(done)).await?;
                 self.store.put(Shelf::Blobs, &layer_digest, &bytes);

@@ -13,6 +13,7 @@ use bytes::Bytes;
 use futures::{FutureExt, Stream, TryStreamExt};
 use http::{HeaderValue, StatusCode, header};
 use oci_client::client::{Certificate, CertificateEncoding, ClientConfig, ClientProtocol};
+use oci_client::errors::OciDistributionError;
 use oci_client::manifest::{
     IMAGE_MANIFEST_LIST_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE,
     OciDescriptor,
@@ -30,6 +31,7 @@ const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(300);
 /// The size that the distribution specification asks every party to accept.
 const MAX_MANIFEST_BYTES: u64 = 4 << 20;
+const BAD_LOGIN: &str = "the credentials (Docker's, or spec.pullSecrets) are missing or wrong";
 const MANIFEST_TYPES: [&str; 4] =
     [OCI_IMAGE_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, IMAGE_MANIFEST_LIST_MEDIA_TYPE];
 
@@ -77,9 +79,10 @@ impl Repository {
             true => ("http", ""),
             false => ("https", " (plain HTTP needs --plain-http or spec.plainHTTP)"),
         };
-        let token = client.auth(reference, &login, operation).await;
-        let token =
-            token.with_context(|| format!("cannot reach or log in to the registry {scheme}://{registry}{hint}"))?;
+        let token = match client.auth(reference, &login, operation).await {
+            Err(OciDistributionError::AuthenticationFailure(_)) => bail!("{registry} gave no token: {BAD_LOGIN}"),
+            token => token.with_context(|| format!("cannot reach the registry {scheme}://{registry}{hint}"))?,
+        };
         Ok(Self {
             url: format!("{scheme}://{registry}/v2/{}", reference.repository()),
             reference: reference.clone(),
@@ -140,8 +143,10 @@ impl Repository {
                 body.map(Some).with_context(|| format!("cannot read {url}"))
             }
             StatusCode::NOT_FOUND => Ok(None),
+            // Registries without the referrers API also answer so, and cosign then uses the fallback tag.
+            StatusCode::BAD_REQUEST | StatusCode::NOT_ACCEPTABLE if path.starts_with("referrers/") => Ok(None),
             status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
-                bail!("{url} answered {status}: the credentials (Docker's, or spec.pullSecrets) are missing or wrong")
+                bail!("{url} answered {status}: {BAD_LOGIN}")
             }
             status => bail!("{url} answered {status}"),
         }
