@@ -49,8 +49,9 @@ fn a_signature_of_either_format_counts_only_for_its_key_and_its_digest() {
     registry.public_key("stranger");
     registry.public_key("acme");
     for format in [Format::Bundle, Format::Legacy] {
-        let push =
-            |tag: &str| registry.push(&format!("m:{format:?}-{tag}"), &marked(&GUEST, &format!("{format:?}{tag}")));
+        let push = |tag: &str| {
+            registry.push(&format!("signed:{format:?}-{tag}"), &marked(&GUEST, &format!("{format:?}{tag}")))
+        };
         let (signed, other) = (push("signed"), push("other"));
         let verify = |reference, key| registry.module_command(&["verify", reference, "--plain-http", "--key", key]);
         let pull = |reference, key| registry.module_command(&["pull", reference, "--plain-http", "--verify-key", key]);
@@ -96,6 +97,17 @@ fn a_private_registry_needs_its_authority_and_a_docker_login() {
 
     let pull = || registry.module_command(&["pull", &source, "--registry-ca", "ca.pem"]);
     assert_eq!(stdout_of(&mut pull()), pushed);
+    fs::write(registry.file("config.json"), registry.login("wrong")).unwrap();
+    assert_fails(pull(), "credentials");
+}
+
+#[test]
+fn a_registry_with_a_token_service_takes_a_docker_login() {
+    let registry = Registry::start_with_tokens("acme/guarded");
+    fs::write(registry.file("config.json"), registry.login(PASSWORD)).unwrap();
+    let pushed = registry.push("acme/guarded:1", &GUEST);
+    let pull = || registry.module_command(&["pull", &registry.source("acme/guarded:1"), "--plain-http"]);
+    assert_eq!(stdout_of(&mut pull()).trim(), pushed);
     fs::write(registry.file("config.json"), registry.login("wrong")).unwrap();
     assert_fails(pull(), "credentials");
 }

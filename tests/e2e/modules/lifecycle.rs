@@ -1,6 +1,6 @@
 //! What each part of a PolicyModule's spec does, and what its status says.
 
-use kubewright_tests::{eventually, eventually_eq};
+use kubewright_tests::{eventually, eventually_eq, kubewright, parse_yaml, stdout_of};
 use serde_json::json;
 
 use super::fixture::{Fixture, Subjects};
@@ -43,7 +43,7 @@ pub fn a_spec_that_cannot_load_says_why_and_affects_no_other(fixture: &Fixture) 
         ("bad-http", json!({"source": oci, "verify": {"insecure": true}}), "FetchFailed", "spec.plainHTTP"),
         ("bad-limit", json!({"limits": {"memory": "64MB"}}), "InvalidSpec", "limits.memory"),
         ("bad-grant", json!({"grants": [grant]}), "InvalidSpec", "grants[0]"),
-        ("bad-settings", json!({"settings": {"version": "one"}}), "DescribeFailed", "version"),
+        ("bad-settings", json!({"settings": {"version": "one"}}), "InvalidSettings", "/version"),
     ];
     let broken = broken.map(|(name, spec, reason, text)| (fixture.create(name, spec), reason, text));
     fixture.create("good", json!({})).subjects.expect_served_by(0);
@@ -57,7 +57,7 @@ pub fn a_spec_that_cannot_load_says_why_and_affects_no_other(fixture: &Fixture) 
     mended.edit(json!({"settings": {"version": 1}}));
     mended.subjects.expect_served_by(1);
     mended.edit(json!({"settings": {"verison": 2}}));
-    mended.expect("UpToDate", "DescribeFailed", "verison");
+    mended.expect("UpToDate", "InvalidSettings", "verison");
     mended.subjects.expect_served_by(1);
 }
 
@@ -83,8 +83,6 @@ pub fn it_writes_as_its_service_account(fixture: &Fixture) {
     ] {
         fixture.plane.kubectl(command.split(' '));
     }
-    // A refusal is remembered for a while, and no RBAC change tells of its end.
-    fixture.host.restart();
     module.subjects.expect_served_by(0);
     let writes = || fixture.plane.writes().into_iter().filter(|write| write.namespace == "acting");
     eventually("the audit log to show the write", || writes().count() > 0);
@@ -111,4 +109,15 @@ pub fn of_two_with_the_same_subjects_the_older_goes_on(fixture: &Fixture) {
     drop(older);
     younger.subjects.expect_served_by(2);
     younger.expect_current();
+}
+
+pub fn a_builtin_gets_what_it_asks_for_unless_it_has_grants(fixture: &Fixture) {
+    let printed = parse_yaml(&stdout_of(kubewright().arg("crds")));
+    assert_eq!(printed[0]["metadata"]["name"], "policymodules.kubewright.dev");
+    fixture.plane.install_crds(&["tenant-resource"]);
+    let module = fixture.create("builtin", json!({"source": "builtin:tenant-resource", "grants": null}));
+    module.edit(json!({"settings": null}));
+    module.expect("Healthy", "NoFailures", "");
+    module.edit(json!({"grants": []}));
+    module.expect("Healthy", "SubjectsUnlisted", "tenantresources");
 }

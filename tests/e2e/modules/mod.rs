@@ -9,6 +9,7 @@ pub(crate) mod registry;
 mod shadows;
 mod sources;
 mod swapping;
+mod token_service;
 
 use kubewright_tests::scenarios;
 
@@ -20,6 +21,7 @@ fn policy_modules_load_swap_and_unload_without_a_restart() {
         &Fixture::start(),
         lifecycle::creating_editing_and_deleting_load_swap_and_unload,
         lifecycle::a_spec_that_cannot_load_says_why_and_affects_no_other,
+        lifecycle::a_builtin_gets_what_it_asks_for_unless_it_has_grants,
         lifecycle::limits_bind_the_module,
         lifecycle::it_writes_as_its_service_account,
         lifecycle::of_two_with_the_same_subjects_the_older_goes_on,

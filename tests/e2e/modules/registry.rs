@@ -10,6 +10,8 @@ use kubewright_tests::{Pki, Process, eventually, free_port, kubewright, program,
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::token_service;
+
 pub const USER: &str = "ann";
 pub const PASSWORD: &str = "sesame";
 /// The bcrypt hash of [`PASSWORD`].
@@ -44,6 +46,17 @@ impl Registry {
             }
             config["http"]["tls"] = json!({"certificate": dir.join("tls.pem"), "key": dir.join("tls.key")});
             config["auth"] = json!({"htpasswd": {"realm": "test", "path": dir.join("users")}});
+        })
+    }
+
+    /// Plain HTTP, with one repository, for which [`USER`] can get a token.
+    pub fn start_with_tokens(repository: &str) -> Self {
+        Self::start_with(|config, dir| {
+            let ((realm, certificate), name) = (token_service::start(repository, USER, PASSWORD), token_service::NAME);
+            let signer = dir.join("signer.pem");
+            fs::write(&signer, certificate).unwrap();
+            config["auth"]["token"] =
+                json!({"realm": realm, "service": name, "issuer": name, "rootcertbundle": signer});
         })
     }
 

@@ -43,7 +43,7 @@ pub fn a_candidate_reports_and_is_promoted_and_taken_back(fixture: &Fixture) {
     expect_differences(&module, 0);
 
     module.edit(json!({"candidate": {"settings": {"group": "tried", "fault": "trap"}}}));
-    module.expect("CandidateReady", "SubjectsFailing", "trap");
+    module.expect("CandidateReady", "SubjectsFailing", "tried/probe");
     module.expect("Healthy", "NoFailures", "");
     assert_eq!(fixture.host.metrics().sum("kubewright_calls_total", &[("module", "tried"), ("outcome", "trap")]), 0.0);
 

@@ -94,7 +94,7 @@ pub fn a_subject_that_is_deleted_before_a_swap_gets_its_last_call(fixture: &Fixt
 pub fn a_bad_version_never_replaces_a_working_one(fixture: &Fixture) {
     let registry = Registry::start();
     let signed = |tag: &str, module: &[u8], key, format| {
-        let reference = registry.push(&format!("m:{tag}"), module);
+        let reference = registry.push(&format!("signed:{tag}"), module);
         registry.sign(&reference, key, format);
         reference
     };
@@ -103,13 +103,13 @@ pub fn a_bad_version_never_replaces_a_working_one(fixture: &Fixture) {
     signed("wrong-interface", EMPTY_COMPONENT, "acme", Format::Bundle);
     signed("wrong-key", &marked(&GUEST, "wrong-key"), "stranger", Format::Bundle);
     registry.corrupt(&signed("corrupt", &marked(&GUEST, "corrupt"), "acme", Format::Legacy));
-    registry.copy_signatures(&good, &registry.push("m:borrowed", &marked(&GUEST, "borrowed")), Format::Bundle);
+    registry.copy_signatures(&good, &registry.push("signed:borrowed", &marked(&GUEST, "borrowed")), Format::Bundle);
     // Were it parsed or compiled before it is verified, the status would name another cause.
-    registry.push_with_oras("m:unsigned", b"no module at all", "application/wasm");
+    registry.push_with_oras("signed:unsigned", b"no module at all", "application/wasm");
 
     let verify = json!({"keys": [registry.public_key("acme")]});
-    let module =
-        fixture.create("signed", json!({"source": registry.source("m:good"), "plainHTTP": true, "verify": verify}));
+    let module = fixture
+        .create("signed", json!({"source": registry.source("signed:good"), "plainHTTP": true, "verify": verify}));
     let expect_the_good_version = || {
         module.expect("Ready", "Running", digest_of(&good));
         module.subjects.expect_served_by(0);
@@ -126,7 +126,7 @@ pub fn a_bad_version_never_replaces_a_working_one(fixture: &Fixture) {
         ("trapping", "TrialFailed", "trap"),
     ] {
         let settings = json!({"version": 9, "fault": (tag == "trapping").then_some("trap")});
-        module.edit(json!({"source": registry.source(&format!("m:{tag}")), "settings": settings}));
+        module.edit(json!({"source": registry.source(&format!("signed:{tag}")), "settings": settings}));
         module.expect("UpToDate", reason, cause);
         module.expect_event("Warning", reason);
         expect_the_good_version();
