@@ -1,5 +1,6 @@
 //! What a run leaves behind: its note, its Events, and its entry in the runner's status.
 
+use super::refusal::without_values;
 use super::{Memory, Planned};
 use crate::contract::{Event, FailedWrite, Severity, Write};
 use crate::engine::reader::Trail;
@@ -122,7 +123,8 @@ fn warnings(planned: &Planned, trail: &Trail, failed: &[FailedWrite], restlessne
     let denials = trail.denials.iter().map(|denial| warning("ReadDenied", denial.clone()));
     let write = failed.first().filter(|_| planned.result.is_ok()).map(|first| {
         let others = if failed.len() > 1 { format!(" (and {} more)", failed.len() - 1) } else { String::new() };
-        let event = warning("WriteFailed", format!("cannot write {}{others}: {}", first.target, first.message));
+        let cause = without_values(&first.message);
+        let event = warning("WriteFailed", format!("cannot write {}{others}: {cause}", first.target));
         Event { key: Some(format!("{} {}", first.target, first.code)), ..event }
     });
     failure.into_iter().chain(denials).chain(write).chain(restlessness.map(|it| warning("NotSettling", it))).collect()

@@ -2,6 +2,7 @@
 
 mod aftermath;
 mod pacing;
+mod refusal;
 
 use std::sync::Arc;
 use std::time::Instant;
