@@ -262,6 +262,13 @@ mod tests {
     }
 
     #[test]
+    fn the_example_in_the_wit_holds() {
+        let object = json!({"metadata": {"name": "n"}, "a": [{"b": 1, "c": 2}, {"c": 3}, 4]});
+        let object = Object::from_value(&Kind::new("v1", "Node"), &object).unwrap();
+        assert_eq!(Projection::new([Path::new(&["a", "b"])]).render(&object), r#"{"a":[{"b":1},{},null]}"#);
+    }
+
+    #[test]
     fn managed_fields_come_only_when_named() {
         assert!(project(&[&["metadata"]])["metadata"]["managedFields"].is_null());
         assert_eq!(project(&[&[], &["metadata", "managedFields"]])["metadata"]["managedFields"][0]["manager"], "m");
