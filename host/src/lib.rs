@@ -26,6 +26,7 @@ pub mod modules;
 pub mod object;
 pub mod offline;
 pub mod probes;
+pub mod record;
 pub mod roster;
 pub mod sandbox;
 pub mod scaffold;

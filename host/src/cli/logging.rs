@@ -14,8 +14,8 @@ use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, fmt};
 
 /// Where the engine logs what it also keeps in a runner's status.
-const TROUBLES: [&str; 3] =
-    ["kubewright::engine::pass::aftermath", "kubewright::engine::subjects", "kubewright::cache"];
+pub const TROUBLES: &[&str] =
+    &["kubewright::engine::pass::aftermath", "kubewright::engine::subjects", "kubewright::cache"];
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Logging")]
@@ -35,8 +35,8 @@ enum Format {
 }
 
 impl LoggingArgs {
-    /// A simulation reports the engine's troubles by itself, so they are logged only at the debug level.
-    pub fn install(&self, simulates: bool) {
+    /// What the command reports by itself, by its targets, is logged only at the debug level.
+    pub fn install(&self, reported: &[&str]) {
         let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
         let lines = fmt::layer().with_writer(std::io::stderr).with_target(false);
         let lines = match self.log_format {
@@ -45,8 +45,8 @@ impl LoggingArgs {
         };
         // Libraries' own lines repeat the errors that the host reports, and at lower levels may quote requests.
         let mut ours = Targets::new().with_target("kubewright", self.log_level);
-        if simulates && self.log_level < LevelFilter::DEBUG {
-            ours = ours.with_targets(TROUBLES.map(|it| (it, LevelFilter::ERROR)));
+        if self.log_level < LevelFilter::DEBUG {
+            ours = ours.with_targets(reported.iter().map(|it| (*it, LevelFilter::ERROR)));
         }
         tracing_subscriber::registry().with(lines.with_filter(ours)).init();
     }

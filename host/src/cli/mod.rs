@@ -3,10 +3,13 @@
 mod completions;
 mod connection;
 mod crds;
+mod explain;
 mod loading;
 mod logging;
 mod module;
 mod plan;
+mod record;
+mod replay;
 mod replica;
 mod run;
 mod settings;
@@ -34,6 +37,8 @@ struct Cli {
 enum Command {
     Run(Box<run::Args>),
     Plan(plan::Args),
+    Explain(explain::Args),
+    Replay(replay::Args),
     Crds(crds::Args),
     /// A module's life, from template to registry
     #[command(subcommand)]
@@ -58,7 +63,11 @@ pub fn main() -> ExitCode {
 
 fn execute(Cli { command, logging }: Cli) -> Result<()> {
     let simulates = matches!(command, Command::Plan(_) | Command::Module(module::Command::Test(_)));
-    logging.install(simulates);
+    logging.install(match command {
+        Command::Explain(_) => explain::REPORTED,
+        _ if simulates => logging::TROUBLES,
+        _ => &[],
+    });
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but aws-lc-rs needs minutes more to build")]
     rustls::crypto::ring::default_provider().install_default().ok();
     // On one thread, a simulation does things in the same order every time.
@@ -68,6 +77,8 @@ fn execute(Cli { command, logging }: Cli) -> Result<()> {
         match command {
             Command::Run(args) => args.run().await,
             Command::Plan(args) => args.run().await,
+            Command::Explain(args) => args.run().await,
+            Command::Replay(args) => args.run().await,
             Command::Crds(args) => args.run().await,
             Command::Completions(args) => args.run(),
             Command::Module(command) => command.run().await,

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::connection::ConnectionArgs;
 use super::loading::Loader;
+use super::record::RecordArgs;
 use super::replica::ReplicaArgs;
 use super::settings::SettingsArgs;
 use crate::admission::{Admission, WebhookArgs};
@@ -38,6 +39,9 @@ pub struct Args {
     /// Serve /metrics, /healthz and /readyz at HOST:PORT, or on every interface at :PORT
     #[arg(long, value_name = "ADDR")]
     metrics_addr: Option<Address>,
+
+    #[command(flatten)]
+    record: RecordArgs,
 
     #[command(flatten)]
     replica: ReplicaArgs,
@@ -74,7 +78,7 @@ impl Args {
     }
 
     async fn start(&self, roster: &Arc<Roster>, stopping: &CancellationToken) -> Result<Arc<Supervisor>> {
-        let probes = Probes::default();
+        let (probes, recorder) = (Probes::default(), self.record.start()?);
         if let Some(address) = &self.metrics_addr {
             tokio::spawn(probes.clone().serve(address.bind().await?));
         }
@@ -85,8 +89,12 @@ impl Args {
         let modules = loader.versions(&self.modules, &self.settings, facts.namespace.as_deref()).await?;
 
         let engine = Engine::start(Arc::new(server.clone()), facts, Clock::Real).await;
-        let options =
-            Options { fetch: self.fetch.clone(), module_dir: self.module_dir.clone(), stopping: stopping.clone() };
+        let options = Options {
+            fetch: self.fetch.clone(),
+            module_dir: self.module_dir.clone(),
+            recorder,
+            stopping: stopping.clone(),
+        };
         let supervisor = Supervisor::new(engine.clone(), roster.clone(), loader.sandbox, options);
         let enlist = |(source, (digest, module))| supervisor.enlist(source, digest, module);
         let enlisted = self.modules.iter().zip(modules).map(enlist).collect::<Result<_>>()?;

@@ -20,6 +20,8 @@ pub struct Report {
     pub trigger: String,
     pub request: Request,
     pub reads: Vec<(Ask, Answer)>,
+    /// If the call failed: the other reads of the subject's last good call, answered just afterwards.
+    pub unreached: Vec<(Ask, Answer)>,
     pub log: String,
     /// As the guest returned it, even if it was then refused.
     pub plan: Option<Plan>,

@@ -3,6 +3,7 @@
 mod aftermath;
 mod pacing;
 mod refusal;
+mod unreached;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -10,6 +11,7 @@ use std::time::Instant;
 use tokio::sync::OwnedSemaphorePermit;
 
 use self::pacing::Pacing;
+use self::unreached::UsualReads;
 use super::reader::{Reader, Trail};
 use super::runner::Context;
 use super::{Clock, Failure, Mode, Report};
@@ -30,6 +32,8 @@ pub struct Memory {
     waiting_since: Option<tokio::time::Instant>,
     events: EventMemory,
     pacing: Pacing,
+    /// Kept only for an observer.
+    usual_reads: UsualReads,
 }
 
 /// A call, and the check of its plan.
@@ -87,7 +91,9 @@ impl Context {
 
         let next = self.conclude(&ticket, &planned, &outcomes, &trail, withhold, &mut memory);
         if let Some(observer) = &self.observer {
-            observer.observe(self.report(ticket.trigger.to_string(), planned, trail, outcomes));
+            let mut report = self.report(ticket.trigger.to_string(), planned, trail, outcomes);
+            self.stopping.run_until_cancelled(memory.usual_reads.complete(&self, &mut report)).await;
+            observer.observe(report);
         }
         self.memories.lock().insert(id.clone(), memory);
         let forgotten = self.queue.finish(id, next, || self.memories.lock().remove(id));
@@ -150,6 +156,7 @@ impl Context {
             trigger,
             request: planned.request,
             reads: trail.transcript,
+            unreached: Vec::new(),
             log: planned.log,
             plan: planned.original,
             failure: planned.result.err(),

@@ -35,15 +35,15 @@ pub struct Keeper {
 }
 
 /// One version of the object, parsed.
-struct PolicyModule {
-    object: Arc<Object>,
+pub(super) struct PolicyModule {
+    pub object: Arc<Object>,
     generation: i64,
-    spec: Result<Spec>,
-    status: Status,
+    pub spec: Result<Spec>,
+    pub status: Status,
 }
 
 impl PolicyModule {
-    fn parse(object: Arc<Object>) -> Self {
+    pub fn parse(object: Arc<Object>) -> Self {
         let value = object.to_value().unwrap_or_default();
         Self {
             generation: generation_of(&object),

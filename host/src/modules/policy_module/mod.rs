@@ -1,5 +1,6 @@
 //! The PolicyModule resource: how an administrator asks for a module, and hears how it fares.
 
+mod current;
 mod events;
 mod grant;
 mod keeper;
@@ -10,6 +11,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use current::wishes;
 pub use grant::GrantSpec;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, watch};

@@ -8,8 +8,9 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{Reason, Setback, Supervisor};
-use crate::engine::{Module, UnfitSettings};
+use super::{Reason, Setback, Supervisor, Terms};
+use crate::check::Authority;
+use crate::engine::{Module, RunnerConfig, UnfitSettings};
 use crate::modules::fetch::Unverified;
 use crate::modules::recipe::Recipe;
 use crate::modules::{Digest, Fetched, Fetcher, Source};
@@ -87,6 +88,30 @@ impl Supervisor {
         Module::new(program, settings, namespace, &limits).await.map_err(|error| {
             let reason = if error.is::<UnfitSettings>() { Reason::InvalidSettings } else { Reason::DescribeFailed };
             Setback::new(reason, &error)
+        })
+    }
+
+    pub(super) fn configure(
+        &self,
+        name: &str,
+        recipe: &Recipe,
+        terms: &Terms,
+        module: Module,
+    ) -> Result<RunnerConfig, Setback> {
+        let authority = Authority {
+            asked: module.description.permissions.clone(),
+            granted: terms.granted.clone(),
+            account: terms.account.clone(),
+        };
+        Ok(RunnerConfig {
+            name: name.to_owned(),
+            module,
+            authority,
+            limits: recipe.limits.validate().map_err(Reason::InvalidSpec.because())?,
+            mode: terms.mode,
+            candidate: false,
+            fence: self.roster.fence(name),
+            observer: None,
         })
     }
 

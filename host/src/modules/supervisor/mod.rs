@@ -8,6 +8,7 @@ mod load;
 mod precedence;
 mod slot;
 mod trial;
+mod twin;
 mod wish;
 
 use std::path::PathBuf;
@@ -25,6 +26,7 @@ use self::precedence::Precedence;
 use super::recipe::Recipe;
 use super::{Digest, FetchArgs, Source, policy_module};
 use crate::engine::{Engine, Mode, Module};
+use crate::record::Recorder;
 use crate::roster::Roster;
 use crate::sandbox::Sandbox;
 
@@ -32,6 +34,7 @@ pub struct Options {
     pub fetch: FetchArgs,
     /// Where a PolicyModule's `file://` sources must lie.
     pub module_dir: Option<PathBuf>,
+    pub recorder: Option<Recorder>,
     /// Cancelling it stops every module.
     pub stopping: CancellationToken,
 }

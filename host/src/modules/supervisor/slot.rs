@@ -13,10 +13,10 @@ use super::load::{Origin, Pick};
 use super::precedence::Contender;
 use super::{Attendance, Reason, Seniority, Setback, Supervisor, Terms, Version, Wish, trial};
 use crate::backoff::Backoff;
-use crate::check::Authority;
-use crate::engine::{Module, Runner, RunnerConfig};
+use crate::engine::{Module, Runner};
 use crate::modules::Digest;
 use crate::modules::recipe::Recipe;
+use crate::record::RecordedModule;
 
 const SHORTEST_RETRY: Duration = Duration::from_secs(1);
 
@@ -207,21 +207,11 @@ impl Slot {
     }
 
     fn assemble(&self, recipe: &Recipe, digest: Digest, terms: Terms, module: Module) -> Result<Version, Setback> {
-        let authority = Authority {
-            asked: module.description.permissions.clone(),
-            granted: terms.granted.clone(),
-            account: terms.account.clone(),
-        };
-        let runner = self.supervisor.engine.runner(RunnerConfig {
-            name: self.name.clone(),
-            module,
-            authority,
-            limits: recipe.limits.validate().map_err(Reason::InvalidSpec.because())?,
-            mode: terms.mode,
-            candidate: matches!(self.role, Role::Candidate),
-            fence: self.supervisor.roster.fence(&self.name),
-            observer: None,
-        });
+        let mut config = self.supervisor.configure(&self.name, recipe, &terms, module)?;
+        config.candidate = matches!(self.role, Role::Candidate);
+        let recorder = self.supervisor.options.recorder.as_ref();
+        config.observer = recorder.map(|it| it.observer(RecordedModule::new(&config, &recipe.source, &digest)));
+        let runner = self.supervisor.engine.runner(config);
         Ok(Version { recipe: recipe.clone(), digest, terms, runner: Arc::new(runner) })
     }
 

@@ -1,0 +1,117 @@
+//! `kubewright explain`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tokio_util::sync::CancellationToken;
+
+use super::connection::ConnectionArgs;
+use super::loading::{Loader, spinner};
+use super::settings::SettingsArgs;
+use crate::engine::{Clock, Engine, HostFacts, RunnerConfig};
+use crate::modules::supervisor::{Options, Supervisor};
+use crate::modules::{FetchArgs, Source, builtin, policy_module};
+use crate::offline::text::{print, printable};
+use crate::record::{RecordedModule, Target, describe_call, explain};
+use crate::roster::Roster;
+
+/// The output has the logs and troubles of the calls that were asked for, less Secret values. These would log them whole.
+pub const REPORTED: &[&str] = &["kubewright::engine", "kubewright::cache"];
+
+/// Show what modules read and plan for one object now, and write nothing
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubewright explain deployment/web -n shop
+  kubewright explain greeting/hello --module greeter.wasm -o json
+  kubewright explain reconciler/nodes --module tier --host-namespace kubewright")]
+pub struct Args {
+    /// An object, or reconciler/NAME for a reconciler with no subject kind
+    #[arg(value_name = "KIND/NAME")]
+    target: Target,
+
+    /// The object's namespace [default: the context's]
+    #[arg(long, short, value_name = "NAME")]
+    namespace: Option<String>,
+
+    /// A builtin's name, a file or an oci:// reference [default: the cluster's PolicyModules, and the other builtins]
+    #[arg(long = "module", value_name = "MODULE")]
+    modules: Vec<Source>,
+
+    #[command(flatten)]
+    settings: SettingsArgs,
+
+    /// The folder with the PolicyModules' file:// sources, as for `run`
+    #[arg(long, value_name = "DIR", conflicts_with = "modules")]
+    module_dir: Option<PathBuf>,
+
+    /// The namespace that the controller runs in, where modules keep their own state [default: default]
+    #[arg(long, value_name = "NAME")]
+    host_namespace: Option<String>,
+
+    /// With json, an array of recordings, with long answers in full
+    #[arg(long, short, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+
+    #[command(flatten)]
+    connection: ConnectionArgs,
+
+    #[command(flatten)]
+    fetch: FetchArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<()> {
+        let config = self.connection.config().await?;
+        let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+        let facts = HostFacts { namespace: self.host_namespace.clone(), workload: None };
+        let engine = Engine::start(Arc::new(self.connection.connect(config)?), facts, Clock::Real).await;
+        engine.cache.catalog().context("cannot read the cluster")?;
+        let modules = self.modules(&engine).await?;
+
+        let progress = spinner("reading the cluster");
+        let mut calls = explain(&engine, modules, &self.target, &namespace).await?;
+        drop(progress);
+        print(&match self.output {
+            Format::Text => calls.iter().map(describe_call).collect::<Result<Vec<_>>>()?.join("\n"),
+            Format::Json => {
+                calls.iter_mut().try_for_each(|call| call.redact())?;
+                serde_json::to_string_pretty(&calls)? + "\n"
+            }
+        })
+    }
+
+    async fn modules(&self, engine: &Arc<Engine>) -> Result<Vec<(RunnerConfig, RecordedModule)>> {
+        let (loader, mut sources, mut modules) = (Loader::new(&self.fetch)?, self.modules.clone(), Vec::new());
+        if sources.is_empty() {
+            let (fetch, module_dir) = (self.fetch.clone(), self.module_dir.clone());
+            let options = Options { fetch, module_dir, recorder: None, stopping: CancellationToken::new() };
+            let supervisor = Supervisor::new(engine.clone(), Roster::new(false), loader.sandbox.clone(), options);
+            sources.extend(builtin::names().map(|name| Source::Builtin(name.into())));
+            for (name, wish) in policy_module::wishes(engine).await.context("name the modules with --module")? {
+                match async { supervisor.twin(&name, &wish?).await }.await {
+                    Ok((config, recorded)) => {
+                        sources.retain(|builtin| builtin.to_string() != recorded.source);
+                        modules.push((config, recorded));
+                    }
+                    Err(error) => {
+                        tracing::warn!("left out the PolicyModule {name}: {}", printable(&format!("{error:#}")))
+                    }
+                }
+            }
+        }
+        let versions = loader.versions(&sources, &self.settings, engine.facts.namespace.as_deref()).await?;
+        modules.extend(sources.iter().zip(versions).map(|(source, (digest, module))| {
+            let config = RunnerConfig::trusting(module);
+            let recorded = RecordedModule::new(&config, &source.to_string(), &digest);
+            (config, recorded)
+        }));
+        Ok(modules)
+    }
+}
