@@ -10,8 +10,9 @@ const GREETING = { apiVersion: `${GROUP}/v1alpha1`, kind: "Greeting" };
 const CONFIG_MAP = { apiVersion: "v1", kind: "ConfigMap" };
 const MANAGED_BY = "app.kubernetes.io/managed-by";
 
-const encode = (value) => new TextEncoder().encode(JSON.stringify(value));
-const decode = (bytes) => JSON.parse(new TextDecoder().decode(bytes));
+// QuickJS has no TextEncoder or TextDecoder, but the URI functions know UTF-8.
+const encode = (value) => Uint8Array.from(unescape(encodeURIComponent(JSON.stringify(value))), (c) => c.charCodeAt(0));
+const decode = (bytes) => JSON.parse(decodeURIComponent(escape(Array.from(bytes, (b) => String.fromCharCode(b)).join(""))));
 const fields = (properties, rest) => ({ type: "object", properties, ...rest });
 
 function crd() {

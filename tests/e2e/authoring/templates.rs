@@ -1,0 +1,37 @@
+//! The Python and JavaScript templates, unedited. The tutorial's test covers the Rust one.
+
+use kubewright_tests::{ControlPlane, eventually_eq, kubewright, stdout_of};
+use serde_json::json;
+
+use super::{CACHE, shell};
+
+fn builds_passes_its_test_and_runs(language: &str, builder: &str, test: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    let script = format!("kubewright module new my-greeter --lang {language}; cd my-greeter; {test}");
+    let output = stdout_of(&mut shell(folder.path(), &[builder], &script));
+    assert!(output.contains("1 passed"), "{output}");
+
+    let project = folder.path().join("my-greeter");
+    let (component, cache) = (project.join("my-greeter.wasm"), folder.path().join(CACHE));
+    let plane = ControlPlane::start();
+    plane.install_crds_yaml(&stdout_of(kubewright().arg("crds").arg(&component).arg("--cache-dir").arg(&cache)));
+    let _host = plane.host().cache_dir(cache).module(&component).set("my-greeter.salutation=Grüß dich").start();
+    plane.kubectl(["apply", "-f", project.join("samples").to_str().unwrap()]);
+
+    let greetings = plane.api().objects("my-greeter.example.com/v1alpha1", "Greeting").within("default");
+    let config_maps = plane.api().objects("v1", "ConfigMap").within("default");
+    eventually_eq("the status", || greetings.field("hello", "/status/greeted"), 2);
+    assert_eq!(config_maps.field("hello-moon", "/data/text"), "Grüß dich, moon!");
+    greetings.patch("hello", json!({"spec": {"audience": ["world"]}}));
+    eventually_eq("the pruned ConfigMap", || config_maps.get("hello-moon"), None);
+}
+
+#[test]
+fn the_python_template_builds_passes_its_test_and_runs() {
+    builds_passes_its_test_and_runs("python", "componentize-py", "make test");
+}
+
+#[test]
+fn the_javascript_template_builds_passes_its_test_and_runs() {
+    builds_passes_its_test_and_runs("js", "jco", "npm test");
+}
