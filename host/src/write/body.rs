@@ -29,7 +29,11 @@ pub fn normalise(kind: &ServedKind, write: &mut Write) {
     }
     match write.subresource.as_deref() {
         None if kind.has_subresource("status") => drop(body.remove("status")),
-        Some("status") => body.retain(|key, _| ["apiVersion", "kind", "metadata", "status"].contains(&key.as_str())),
+        // An empty status that withdraws the last field would become null, which a CRD's schema refuses.
+        Some("status") => body.retain(|key, value| match key.as_str() {
+            "status" => !is_empty(value),
+            key => ["apiVersion", "kind", "metadata"].contains(&key),
+        }),
         _ => {}
     }
     if holds_plain_data(&kind.kind) {
