@@ -4,8 +4,12 @@ use kubewright_sdk::prelude::*;
 use serde::de::DeserializeOwned;
 
 // Every other key is the UID of a Node.
+pub const FORMAT: &str = "format";
 pub const WINDOW: &str = "window";
 pub const RESIZERS: &str = "resizers";
+
+/// The value of [`FORMAT`].
+pub const CURRENT_FORMAT: &str = "1";
 
 #[derive(Deserialize)]
 pub struct Ledger {
@@ -14,8 +18,9 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// An entry that is damaged counts as missing, so that it is rebuilt.
+    /// An entry that is damaged, or of another format, counts as missing, so that it is rebuilt.
     pub fn entry<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        self.data.get(FORMAT).filter(|format| *format == CURRENT_FORMAT)?;
         serde_json::from_str(self.data.get(key)?).ok()
     }
 }

@@ -69,7 +69,7 @@ impl From<ReadError> for Obstacle {
 pub fn reconcile(settings: &Settings, cluster: &Cluster) -> Result<Plan> {
     let ledger_key = settings.ledger(cluster);
     let ledger: Option<Ledger> =
-        cluster.query(&CONFIG_MAP).at(&ledger_key).only_keys("data", [ledger::RESIZERS]).get()?;
+        cluster.query(&CONFIG_MAP).at(&ledger_key).only_keys("data", [ledger::FORMAT, ledger::RESIZERS]).get()?;
     let noted: BTreeSet<Signal> = ledger.as_ref().and_then(|it| it.entry(ledger::RESIZERS)).unwrap_or_default();
 
     // For each resizer: the Tiers to look after, with the time to annotate if they are to signal.

@@ -73,7 +73,7 @@ pub fn reconcile(request: &Request<Settings>, cluster: &Cluster) -> Result<Plan>
     let key = settings.ledger(cluster);
     let ledger: Option<Ledger> = cluster.get(&kinds::CONFIG_MAP, &key)?;
 
-    let mut entries = Labels::new();
+    let mut entries = Labels::from([(ledger::FORMAT.to_owned(), ledger::CURRENT_FORMAT.to_owned())]);
     let mut deadlines = Vec::new();
     let mut states = Vec::new();
     for node in &nodes {

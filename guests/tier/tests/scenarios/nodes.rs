@@ -221,6 +221,22 @@ fn a_lost_ledger_raises_no_count_for_one_delay_but_the_tier_still_can() {
 }
 
 #[test]
+fn a_damaged_ledger_or_one_of_another_format_is_rebuilt() {
+    for data in
+        [json!({"window": "{", "junk": ""}), json!({"format": "2", "window": r#"{"current":{"lost":0,"cordoned":0}}"#})]
+    {
+        let mut world = World::new();
+        world.lose("n1");
+        world.fake.patch(&NODE, &Key::cluster("n1"), json!({"status": world.readiness("True")}));
+        world.patch(&CONFIG_MAP, ledger(), json!({"data": data}));
+        world.wait(59);
+        assert_eq!((world.replicas(), world.get(&CONFIG_MAP, ledger())["data"]["format"].take()), (6, json!("1")));
+        world.wait(1);
+        assert_eq!(world.replicas(), 8);
+    }
+}
+
+#[test]
 fn a_ledger_that_cannot_be_written_is_reported_and_stops_neither_shedding_nor_restoring() {
     let mut world = World::new();
     world.fake.fail_writes(|write| (write.target.kind == CONFIG_MAP).then_some((403, "Forbidden")));
