@@ -49,7 +49,7 @@ impl Module for TierController {
             status::RECONCILER => status::reconcile(request, cluster),
             name => {
                 let kind = WorkloadKind::ALL.into_iter().find(|kind| kind.resource() == name);
-                workload::reconcile(kind.with_context(|| format!("no reconciler {name:?}"))?, &request.subject, cluster)
+                workload::reconcile(kind.with_context(|| format!("no reconciler {name:?}"))?, request, cluster)
             }
         }?;
         for write in &mut plan.writes {

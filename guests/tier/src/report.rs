@@ -74,7 +74,7 @@ pub type Findings = BTreeMap<Reason, BTreeSet<String>>;
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
-    /// The generation of the Tier that it applies. Absent if it is only cleaning up.
+    /// The generation of the Tier that it applies. Absent if it is only cleaning up, or has put work off.
     pub generation: Option<i64>,
     /// Whether nothing of the Tier is applied or left to undo.
     pub released: bool,

@@ -75,7 +75,7 @@ pub fn events(before: Option<&Condition>, after: &Condition) -> Vec<Event> {
     if before.map_or(!holds && !is_ready, |before| before.reason == after.reason) {
         return Vec::new();
     }
-    let troubled = holds != is_ready && after.r#type != "ShrinkRequested";
+    let troubled = holds != is_ready && after.r#type != "ShrinkRequested" && after.reason != "Recovering";
     let event = if troubled { Event::warning } else { Event::normal };
     let mut events = vec![event(&after.reason, "UpdateStatus", &after.message)];
     let is_hold = |condition: &Condition| STORAGE_HOLDS.iter().any(|reason| reason.name() == condition.reason);

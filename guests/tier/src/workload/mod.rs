@@ -21,7 +21,7 @@ use crate::nodes::Outages;
 use crate::priority_class::PriorityClass;
 use crate::report::{Reason, Report, lasting};
 use crate::tier::Tier;
-use crate::{FIELD_MANAGER, marks};
+use crate::{FIELD_MANAGER, Settings, marks};
 
 /// How often the module repeats a change that someone else keeps undoing. It bounds a fight with a GitOps tool.
 const PATIENCE: i32 = 3;
@@ -38,8 +38,8 @@ struct Pass<'a> {
     obstacle: Option<String>,
 }
 
-pub fn reconcile(kind: WorkloadKind, key: &Key, cluster: &Cluster) -> Result<Plan> {
-    let Some(workload) = Workload::read(kind, key, cluster)? else { return Ok(Plan::new()) };
+pub fn reconcile(kind: WorkloadKind, request: &Request<Settings>, cluster: &Cluster) -> Result<Plan> {
+    let Some(workload) = Workload::read(kind, &request.subject, cluster)? else { return Ok(Plan::new()) };
     let (asked, applied) = (workload.label(marks::TIER), workload.label(marks::APPLIED_TIER));
     let tier = asked.map(|name| Tier::named(name, cluster)).transpose()?.flatten();
 
@@ -49,8 +49,8 @@ pub fn reconcile(kind: WorkloadKind, key: &Key, cluster: &Cluster) -> Result<Pla
     match (asked, &tier) {
         (_, Some(tier)) if tier.is_in_force() => {
             let class = pass.attempt(|_| Ok(PriorityClass::of(tier, cluster)?))?.flatten();
-            pass.apply(tier, class.as_ref())?;
-            report.generation = Some(tier.metadata.generation);
+            let complete = pass.apply(tier, class.as_ref(), !request.failed_writes.is_empty())?;
+            report.generation = complete.then_some(tier.metadata.generation);
             report.awaits_class = class.is_none();
         }
         (_, Some(tier)) if tier.is_handed_over() => {
@@ -82,7 +82,8 @@ pub fn reconcile(kind: WorkloadKind, key: &Key, cluster: &Cluster) -> Result<Pla
 }
 
 impl Pass<'_> {
-    fn apply(&mut self, tier: &Tier, class: Option<&PriorityClass>) -> Result<()> {
+    /// False if some of it is left to the next pass.
+    fn apply(&mut self, tier: &Tier, class: Option<&PriorityClass>, is_retry: bool) -> Result<bool> {
         let workload = self.workload;
         let replicated = workload.kind.is_replicated();
         let scaling = if replicated { self.attempt(|pass| Scaling::under(tier, pass))? } else { None };
@@ -96,13 +97,17 @@ impl Pass<'_> {
         let outages = if ranks { Outages::read(self.cluster)? } else { Outages::default() };
         let base = tier.deletion_cost();
         let seconds = tier.toleration_seconds().filter(|_| replicated);
-        let mut rankings = Vec::new();
+        let (mut rankings, mut complete) = (Vec::new(), true);
         for pod in self.pods()? {
             let goes_first = outages.includes(pod.node());
             let cost = Some(base.saturating_sub(goes_first.into()));
-            let before_scaling = goes_first && scales;
-            let priority = if before_scaling { Priority::Urgent } else { Priority::Background };
-            rankings.extend(pod.stamp(Stamp { cost, seconds }, priority, self).filter(|_| before_scaling));
+            match pod.stamp(Stamp { cost, seconds }, &mut self.reasons) {
+                Some(write) if scales && goes_first => rankings.push(self.write(write.priority(Priority::Urgent))),
+                // It would take the server's time from other workloads' scaling. This one's causes another pass.
+                Some(_) if scales && !is_retry => complete = false,
+                Some(write) => _ = self.write(write.priority(Priority::Background)),
+                None => {}
+            }
         }
 
         if let Some(scaling) = scaling {
@@ -114,7 +119,7 @@ impl Pass<'_> {
         if let Some(class) = class {
             class::stamp(&tier.spec.priority_class_name, class, self);
         }
-        Ok(())
+        Ok(complete)
     }
 
     /// The Tier is unknown or being deleted. The class stays, since that must not restart the workload.
@@ -158,7 +163,9 @@ impl Pass<'_> {
             self.attempt(budget::remove)?;
         }
         for pod in self.pods()? {
-            pod.stamp(Stamp::default(), Priority::Background, self);
+            if let Some(write) = pod.stamp(Stamp::default(), &mut self.reasons) {
+                self.write(write.priority(Priority::Background));
+            }
         }
         Ok(())
     }

@@ -1,11 +1,11 @@
 //! Deletion cost and tolerations, which go on live pods so that changing them restarts nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use kubewright_sdk::merge_patch_between;
 use kubewright_sdk::prelude::*;
-use kubewright_sdk::{WriteId, merge_patch_between};
 
-use super::{Pass, Workload, WorkloadKind};
+use super::{Workload, WorkloadKind};
 use crate::report::Reason;
 use crate::{kinds, marks};
 
@@ -106,8 +106,8 @@ impl Pod {
         &self.spec.node_name
     }
 
-    /// Plans the patch that gives the pod this stamp, if it needs one.
-    pub fn stamp(&self, stamp: Stamp, priority: Priority, pass: &mut Pass) -> Option<WriteId> {
+    /// The patch that gives the pod this stamp, if it needs one.
+    pub fn stamp(&self, stamp: Stamp, reasons: &mut BTreeSet<Reason>) -> Option<Write> {
         let saved = self.metadata.annotation(marks::ORIGINAL).and_then(|text| serde_json::from_str(text).ok());
         let mut originals: Originals = saved.unwrap_or_default();
         // Putting back what the server refuses would fail for ever, and keep the workload from leaving.
@@ -122,7 +122,7 @@ impl Pod {
         let mut tolerations = self.spec.tolerations.clone();
         for taint in NODE_DOWN_TAINTS {
             if !set_seconds(&mut tolerations, taint, stamp.seconds, &mut originals) && stamp.seconds.is_some() {
-                pass.reasons.insert(Reason::ToleratesForever);
+                reasons.insert(Reason::ToleratesForever);
             }
         }
 
@@ -134,8 +134,7 @@ impl Pod {
         (annotations != self.metadata.annotations || tolerations != self.spec.tolerations).then(|| {
             let [before, after] = [(&self.metadata.annotations, &self.spec.tolerations), (&annotations, &tolerations)]
                 .map(|(marks, list)| json!({"metadata": {"annotations": marks}, "spec": {"tolerations": list}}));
-            let write = Write::merge_patch(kinds::POD.at(self.metadata.key()), merge_patch_between(&before, &after));
-            pass.write(write.priority(priority))
+            Write::merge_patch(kinds::POD.at(self.metadata.key()), merge_patch_between(&before, &after))
         })
     }
 }

@@ -166,3 +166,17 @@ fn scenario_19_pods_on_a_cordoned_node_are_ranked_before_the_scale_which_does_no
     world.edit_tier(json!({"deletionCostBase": i32::MIN}));
     assert_eq!(cost(&world), i32::MIN.to_string());
 }
+
+#[test]
+fn other_stamps_wait_for_the_scale_unless_it_fails() {
+    let mut world = World::new();
+    world.fake.add(pod("web-a", "n1"));
+    world.fake.patch(&NODE, &Key::cluster("n2"), json!({"spec": {"unschedulable": true}}));
+    world.fake.step::<TierController>("nodes", &Key::cluster("nodes")).unwrap();
+    let plan = world.fake.reconcile::<TierController>("deployments", &shop("web")).unwrap();
+    assert_eq!(plan.writes.iter().map(|write| &write.target.kind).collect::<Vec<_>>(), [&DEPLOYMENT]);
+
+    world.fake.fail_writes(|write| (write.target.kind == DEPLOYMENT).then_some((403, "Forbidden")));
+    world.settle();
+    assert_eq!(world.get(&POD, shop("web-a"))["metadata"]["annotations"][COST], "500");
+}
