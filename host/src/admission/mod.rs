@@ -111,7 +111,7 @@ impl Keeper {
     }
 
     fn judges(&self) -> BTreeMap<String, Judge> {
-        let judge = |it: Member| Judge { rules: it.runner.admission_rules().to_vec(), leading: it.fence.is_open() };
+        let judge = |it: Member| Judge { rules: it.runner.admission_rules(), leading: it.fence.is_open() };
         self.roster.members().into_iter().map(|(name, member)| (name, judge(member))).collect()
     }
 

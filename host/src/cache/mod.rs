@@ -50,6 +50,13 @@ pub enum Notice<'a> {
 /// Stops the notices when dropped. That takes the cache's lock.
 pub struct Subscription(#[expect(dead_code, reason = "held for its Drop")] Box<dyn Any + Send + Sync>);
 
+impl Subscription {
+    /// Keeps something for as long as the subscriptions beside it.
+    pub fn holding(share: impl Any + Send + Sync) -> Self {
+        Self(Box::new(share))
+    }
+}
+
 /// Who reads.
 #[derive(Clone, Copy)]
 pub struct Reading<'a> {

@@ -1,7 +1,21 @@
-//! Holds each read and write against what its module asked for and was granted.
+//! Holds each read and write against what its module asked for and was granted. `docs/sandbox.md` has the rules.
 
-use crate::contract::{Event, Grant, Operation, Query, Verb, Write};
-use crate::object::{Account, Filter, Key, Object, Projection, ServedKind};
+mod admit;
+mod bounds;
+mod coverage;
+mod effect;
+mod read;
+#[cfg(test)]
+mod tests;
+mod view;
+mod write;
+
+use self::bounds::{Bounds, Origin, Resource};
+pub use self::coverage::nameable_fields;
+pub use self::read::{Part, PermittedRead};
+pub use self::write::WriteCheck;
+use crate::contract::{Grant, Verb};
+use crate::object::{Account, Key};
 
 /// A read or write outside a module's permissions.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -16,12 +30,8 @@ pub struct Authority {
     pub granted: Option<Vec<Grant>>,
     /// The account of every read and write that names none.
     pub account: Option<Account>,
-}
-
-/// The part of a read that is permitted: the objects that any of the filters match.
-pub struct PermittedRead {
-    pub filters: Vec<Filter>,
-    pub projection: Projection,
+    /// It may not pass for anyone else, as a field manager or in Events.
+    pub third_party: bool,
 }
 
 impl Authority {
@@ -29,76 +39,63 @@ impl Authority {
         Self { asked, ..Self::default() }
     }
 
-    pub fn read(&self, kind: &ServedKind, query: &Query) -> Result<PermittedRead, Denial> {
-        let Filter { namespace, name, .. } = &query.filter;
-        let place = (namespace.as_deref(), name.as_deref());
-        self.require(Verb::Read, kind.kind.group(), &kind.plural, place, query.account.as_ref())?;
-        Ok(PermittedRead { filters: vec![query.filter.clone()], projection: query.projection.clone() })
+    /// Checks that the module may send an Event in a namespace.
+    pub fn event(&self, namespace: &str) -> Result<(), Denial> {
+        let events = Resource { group: "events.k8s.io", plural: "events", subresource: None };
+        // The host names the Event, and gives it no labels.
+        let fits = |grant: &Grant| grant.reaches(Some(namespace), None) && grant.selector.is_empty();
+        match self.bounds().find(|bounds| !bounds.allowing(Verb::Create, events, false).any(fits)) {
+            Some(bounds) => Err(bounds.deny(format_args!("send an Event in namespace {namespace:?}"), "it")),
+            None => Ok(()),
+        }
     }
 
-    /// Refuses a write that no state of its target would permit, before the host looks that up.
-    pub fn attempt(&self, kind: &ServedKind, write: &Write) -> Result<(), Denial> {
-        self.write_as(kind, write, verb(write, true)).or_else(|_| self.write_as(kind, write, verb(write, false)))
-    }
-
-    /// Checks a whole plan. Each write comes with its target as the call saw it.
-    pub fn writes(&self, writes: &[(&ServedKind, &Write, Option<&Object>)]) -> Result<(), Denial> {
-        writes.iter().try_for_each(|(kind, write, seen)| self.write_as(kind, write, verb(write, seen.is_some())))
-    }
-
-    pub fn event(&self, _event: &Event, namespace: &str) -> Result<(), Denial> {
-        self.require(Verb::Create, "events.k8s.io", "events", (Some(namespace), None), None)
-    }
-
-    /// The field manager that a write gets.
+    /// The field manager that a write gets. A module's name has no colon, so no two modules can share one.
     pub fn field_manager(&self, module: &str, wanted: Option<String>) -> String {
-        wanted.unwrap_or_else(|| module.to_owned())
+        match (self.third_party, wanted) {
+            (true, Some(wanted)) => format!("kubewright:{module}:{wanted}"),
+            (true, None) => format!("kubewright:{module}"),
+            (false, wanted) => wanted.unwrap_or_else(|| module.to_owned()),
+        }
     }
 
-    fn write_as(&self, kind: &ServedKind, write: &Write, verb: Verb) -> Result<(), Denial> {
-        let Key { namespace, name } = &write.target.key;
-        let resource = write.subresource.as_ref().map_or(kind.plural.clone(), |sub| format!("{}/{sub}", kind.plural));
-        self.require(verb, kind.kind.group(), &resource, (namespace.as_deref(), Some(name)), write.account.as_ref())
+    fn impersonate(&self, account: Option<&Account>) -> Result<(), Denial> {
+        let Some(account) = account else { return Ok(()) };
+        let accounts = Resource { group: "", plural: "serviceaccounts", subresource: None };
+        let allows = |bounds: &Bounds| {
+            bounds.allowing(Verb::Impersonate, accounts, false).any(|grant| {
+                let is_named = grant.namespaces.is_some() && grant.names.is_some();
+                grant.reaches_key(&account.key()) && grant.selector.is_empty() && (is_named || !bounds.is_strict())
+            })
+        };
+        match self.bounds().find(|bounds| !allows(bounds)) {
+            Some(bounds) => Err(bounds.deny(format_args!("impersonate {account}"), "it")),
+            None => Ok(()),
+        }
     }
 
-    fn require(
-        &self,
-        verb: Verb,
-        group: &str,
-        resource: &str,
-        (namespace, name): (Option<&str>, Option<&str>),
-        account: Option<&Account>,
-    ) -> Result<(), Denial> {
-        if let Some(Account { namespace, name }) = account {
-            self.require(Verb::Impersonate, "", "serviceaccounts", (Some(namespace), Some(name)), None)?;
-        }
-        let lists = |list: &[String], item: &str| list.iter().any(|it| it == item || it == "*");
-        let within = |bound: &Option<Vec<String>>, item: Option<&str>| {
-            bound.as_ref().is_none_or(|bound| item.is_some_and(|item| bound.iter().any(|it| it == item)))
-        };
-        let allows = |grant: &Grant| {
-            grant.verbs.contains(&verb)
-                && lists(&grant.api_groups, group)
-                && lists(&grant.resources, resource)
-                && within(&grant.namespaces, namespace)
-                && within(&grant.names, name)
-                && (account.is_some() || !grant.through_account)
-        };
-        if [Some(&self.asked), self.granted.as_ref()].into_iter().flatten().all(|grants| grants.iter().any(allows)) {
-            return Ok(());
-        }
-        Err(Denial(format!(
-            "the module may not {} {resource:?} in group {group:?}",
-            format!("{verb:?}").to_lowercase()
-        )))
+    /// The sets that must each allow a thing. What was asked for comes first, because the guest wrote it: whatever
+    /// it adds to a read is then held against the grants.
+    fn bounds(&self) -> impl Iterator<Item = Bounds<'_>> {
+        let granted = self.granted.as_deref().map(|grants| Bounds { grants, origin: Origin::Administrator });
+        [Bounds { grants: &self.asked, origin: Origin::Module }].into_iter().chain(granted)
     }
 }
 
-fn verb(write: &Write, exists: bool) -> Verb {
-    match write.operation {
-        Operation::Create(_) => Verb::Create,
-        Operation::Apply(_) if !exists && write.subresource.is_none() => Verb::Create,
-        Operation::Apply(_) | Operation::MergePatch(_) | Operation::JsonPatch(_) => Verb::Patch,
-        Operation::Delete => Verb::Delete,
+impl Grant {
+    /// Whether it holds for this namespace and name, where `None` stands for all of them.
+    fn reaches(&self, namespace: Option<&str>, name: Option<&str>) -> bool {
+        let within = |bound: &Option<Vec<String>>, item: Option<&str>| {
+            bound.as_ref().is_none_or(|bound| item.is_some_and(|item| bound.iter().any(|it| it == item)))
+        };
+        within(&self.namespaces, namespace) && within(&self.names, name)
+    }
+
+    fn reaches_key(&self, key: &Key) -> bool {
+        self.reaches(key.namespace.as_deref(), Some(&key.name))
+    }
+
+    fn selects_by(&self, label: &str) -> bool {
+        self.selector.0.iter().any(|requirement| requirement.key == label)
     }
 }

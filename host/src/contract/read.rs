@@ -50,6 +50,15 @@ impl Query {
         let (filter, projection) = (Filter::default(), Projection::whole());
         Self { from, filter, projection, consistency: Consistency::Tracked, account: None }
     }
+
+    /// Roughly the memory that a copy takes.
+    pub fn bytes(&self) -> usize {
+        let Filter { namespace, name, selector, fields } = &self.filter;
+        let labels = selector.0.iter().flat_map(|it| it.values.iter().chain([&it.key]));
+        let fields = fields.iter().flat_map(|(path, value)| path.0.iter().chain([value]));
+        let texts = namespace.iter().chain(name).chain(labels).chain(fields);
+        size_of::<Self>() + texts.map(|text| size_of::<String>() + text.len()).sum::<usize>() + self.projection.bytes()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

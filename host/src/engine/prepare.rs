@@ -1,7 +1,11 @@
 //! From a plan to steps: finds each write's target, and has the whole plan checked.
 
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, LazyLock};
 
+use tokio::task::coop::consume_budget;
+
+use super::pass::refusal::without_values;
 use super::reader::Reader;
 use super::runner::Context;
 use crate::cache::{Notice, Shape, Shelf};
@@ -9,29 +13,29 @@ use crate::check::Denial;
 use crate::cluster::ApiError;
 use crate::contract::{Event, Operation, ReadError, Write};
 use crate::object::{Filter, Key, ObjectRef};
-use crate::write::{Step, Target, normalise};
+use crate::write::{Outcome, Step, Target, normalise};
+
+const MAX_CAUSE_BYTES: usize = 1024;
 
 impl Reader {
     /// A denial refuses the whole plan. A target that cannot be had fails only its own write.
     pub async fn prepare(
         &self,
         writes: Vec<Write>,
-        events: &[Event],
+        events: &mut [Event],
         subject: Option<&ObjectRef>,
     ) -> Result<Vec<Step>, Denial> {
         let Context { engine, authority, name, .. } = &*self.context;
-        for event in events {
-            let regarding = event.regarding.as_ref().or(subject);
-            authority.event(event, regarding.and_then(|it| it.key.namespace.as_deref()).unwrap_or("default"))?;
-        }
         let mut resolved = Vec::with_capacity(writes.len());
         for mut write in writes {
+            write.field_manager = Some(authority.field_manager(name, write.field_manager.take()));
             let shelf = engine.cache.shelf(&write.target.kind, self.reading(true));
             if let Ok(shelf) = &shelf {
                 normalise(shelf.kind(), &mut write);
                 authority.attempt(shelf.kind(), &write)?;
             }
             resolved.push((write, shelf));
+            consume_budget().await;
         }
 
         let mut steps = Vec::with_capacity(resolved.len());
@@ -41,17 +45,76 @@ impl Reader {
                 Err(error) => Err(error),
             };
             steps.push(Step { write, target: target.map_err(failure) });
-            tokio::task::coop::consume_budget().await;
+            consume_budget().await;
         }
-        let located = steps.iter().filter_map(|step| Some((&step.write, step.target.as_ref().ok()?)));
-        authority
-            .writes(&located.map(|(write, it)| (&**it.shelf.kind(), write, it.seen.as_deref())).collect::<Vec<_>>())?;
+        self.check_writes(&steps).await?;
+        self.check_events(events, subject, &steps).await?;
 
         for Step { write, .. } in &mut steps {
-            write.field_manager = Some(authority.field_manager(name, write.field_manager.take()));
             write.account = write.account.take().or_else(|| authority.account.clone());
         }
         Ok(steps)
+    }
+
+    async fn check_writes(&self, steps: &[Step]) -> Result<(), Denial> {
+        let mut located: Vec<_> = located(steps).collect();
+        // Stable, so the writes to one object stay in their order.
+        located.sort_by_key(|(write, _)| &write.target);
+        for writes in located.chunk_by(|(left, _), (right, _)| left.target == right.target) {
+            let (_, Target { shelf, seen }) = writes[0];
+            let mut check = self.context.authority.writes_to(shelf.kind(), seen.as_deref());
+            for (write, _) in writes {
+                check.next(write)?;
+                consume_budget().await;
+            }
+        }
+        Ok(())
+    }
+
+    /// A third party speaks in its own name, and only of its subject and of what the call read or writes.
+    async fn check_events(
+        &self,
+        events: &mut [Event],
+        subject: Option<&ObjectRef>,
+        steps: &[Step],
+    ) -> Result<(), Denial> {
+        let authority = &self.context.authority;
+        let written = LazyLock::new(|| located(steps).map(|(write, _)| &write.target).collect::<HashSet<_>>());
+        for event in events {
+            let regarding = event.regarding.as_ref().or(subject);
+            authority.event(regarding.and_then(|it| it.key.namespace.as_deref()).unwrap_or("default"))?;
+            if authority.third_party {
+                event.reporter = None;
+                let was_read = |object| self.trail.lock().sightings.of(object).flatten().is_some();
+                let mut objects = event.regarding.iter().chain(&event.related);
+                if let Some(unknown) = objects.find(|it| subject != Some(it) && !written.contains(it) && !was_read(it))
+                {
+                    return Err(Denial(format!(
+                        "the module may not send an Event about {unknown}, which it did not read"
+                    )));
+                }
+            }
+            consume_budget().await;
+        }
+        Ok(())
+    }
+
+    /// The server's refusal of a patch can quote the whole object, and a module hears of its failed writes.
+    pub fn withhold_causes(&self, steps: &[Step], outcomes: &mut [Outcome]) {
+        for (Step { write, target }, outcome) in steps.iter().zip(outcomes) {
+            if let (Ok(Target { shelf, seen: Some(seen) }), Outcome::Failed(error)) = (target, outcome)
+                && !self.context.authority.shows_all_of(
+                    shelf.kind(),
+                    seen,
+                    write.account != self.context.authority.account,
+                )
+            {
+                let withheld = format!("{} {}; the host's log has the server's words", error.code, error.reason);
+                let cause = without_values(&std::mem::replace(&mut error.message, withheld));
+                let cause = &cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)];
+                tracing::warn!("the server refused to write {}: {}", write.target, cause.escape_debug());
+            }
+        }
     }
 
     async fn locate(&self, shelf: Arc<Shelf>, write: &Write) -> Result<Target, ReadError> {
@@ -71,6 +134,10 @@ impl Reader {
         }
 
         let sighting = self.trail.lock().sightings.of(target);
+        // Whether a write is needed tells of its target, so the module's own account must be able to read that.
+        if let Some(account) = account.filter(|_| write.account.is_none() && sighting.is_none()) {
+            self.context.engine.require_access(account, shelf.kind(), &filter).await?;
+        }
         if let Some(seen) = sighting.clone().filter(|_| !matches!(write.operation, Operation::Apply(_))) {
             return Ok(Target { shelf, seen });
         }
@@ -95,4 +162,8 @@ fn failure(error: ReadError) -> ApiError {
         ReadError::Unavailable(message) => ApiError::new(503, "ServiceUnavailable", message),
         ReadError::Invalid(message) => ApiError::new(422, "Invalid", message),
     }
+}
+
+fn located(steps: &[Step]) -> impl Iterator<Item = (&Write, &Target)> {
+    steps.iter().filter_map(|step| Some((&step.write, step.target.as_ref().ok()?)))
 }

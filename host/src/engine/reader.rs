@@ -10,13 +10,17 @@ use tokio::sync::OwnedMutexGuard;
 use super::runner::Context;
 use super::sightings::Sightings;
 use crate::cache::{Listener, Lookup, Reading, Shape, Shelf, Snapshot, Subscription};
-use crate::check::PermittedRead;
+use crate::check::{Part, PermittedRead};
 use crate::cluster::Scope;
 use crate::contract::{Answer, Ask, Collection, Consistency, Query, ReadError, Reads};
-use crate::object::{Account, Filter, Kind, Projection};
+use crate::object::{Account, Filter, Kind};
 
 /// How many of a call's denials are kept for its report.
 const MAX_DENIALS: usize = 8;
+/// More than a recording may hold. A guest can drop each answer and ask again, so its memory limit is no bound.
+const MAX_TRANSCRIPT_BYTES: usize = 64 << 20;
+/// What the cache keeps for a lookup beyond its query, roughly.
+const LOOKUP_BYTES: usize = 512;
 
 pub struct Reader {
     pub context: Arc<Context>,
@@ -39,6 +43,7 @@ pub struct Trail {
     pub awaits_notes: bool,
     /// Kept only for an observer.
     pub transcript: Vec<(Ask, Answer)>,
+    transcript_bytes: usize,
 }
 
 impl Reader {
@@ -92,19 +97,35 @@ impl Reader {
         let shelf = engine.cache.shelf(kind, reading)?;
         query.filter.namespace.take_if(|_| !shelf.kind().namespaced);
         query.filter.validate().map_err(ReadError::Invalid)?;
-        let permitted = authority.read(shelf.kind(), query).map_err(|denial| {
-            let denials = &mut self.trail.lock().denials;
-            denials.extend((denials.len() < MAX_DENIALS && !denials.contains(&denial.0)).then(|| denial.0.clone()));
-            ReadError::Denied(denial.0)
-        })?;
+        let permitted = authority.read(shelf.kind(), query).map_err(|denial| self.deny(denial.0))?;
         query.account = query.account.take().or_else(|| authority.account.clone());
         if let Some(account) = &query.account {
             engine.require_account(account, reading).await?;
-            for filter in &permitted.filters {
+            for Part { filter, .. } in &permitted.parts {
                 engine.require_access(account, shelf.kind(), filter).await.inspect_err(|_| self.retry_later())?;
             }
         }
         Ok((shelf, permitted))
+    }
+
+    fn deny(&self, cause: String) -> ReadError {
+        let denials = &mut self.trail.lock().denials;
+        denials.extend((denials.len() < MAX_DENIALS && !denials.contains(&cause)).then(|| cause.clone()));
+        ReadError::Denied(cause)
+    }
+
+    /// A read takes the host's memory until its subject runs again, so the limits on one call do not bound it.
+    fn hold(&self, query: &Query, lookups: usize) -> Result<(), ReadError> {
+        if !self.context.authority.third_party {
+            return Ok(());
+        }
+        let bytes = ((query.bytes() + LOOKUP_BYTES) * lookups).try_into().unwrap_or(u32::MAX);
+        let share = self.context.read_budget.clone().try_acquire_many_owned(bytes).map_err(|_| {
+            self.retry_later();
+            self.deny("the reads of all the module's subjects have passed its plan size limit".into())
+        })?;
+        self.subscriptions.lock().push(Subscription::holding(share));
+        Ok(())
     }
 
     fn retry_later(&self) {
@@ -113,19 +134,20 @@ impl Reader {
 
     async fn query(&self, mut query: Query, single: bool) -> Answer {
         let reading = self.reading(query.consistency == Consistency::Tracked);
-        let (snapshot, projection) = match query.from.clone() {
+        let (snapshot, permitted) = match query.from.clone() {
             Collection::Notes(reconciler) => {
-                let lookup =
-                    Lookup { filter: query.filter, shape: Shape::Projected(query.projection.clone()), account: None };
+                let permitted = PermittedRead::all_of(&query);
+                self.hold(&query, 1)?;
+                let lookup = Lookup { filter: query.filter, shape: Shape::Projected(query.projection), account: None };
                 let notes = self.context.notes.of(&reconciler)?.read(&lookup, reading).await;
-                (Arc::new(notes.inspect_err(|_| self.trail.lock().awaits_notes = true)?), query.projection)
+                (Arc::new(notes.inspect_err(|_| self.trail.lock().awaits_notes = true)?), permitted)
             }
             Collection::Objects(kind) => self.objects(&kind, &mut query, single, reading).await?,
         };
-        Ok(match (single, snapshot.objects.first()) {
-            (false, _) => snapshot.render(&projection),
-            (true, Some(object)) => projection.render(object).into(),
-            (true, None) => "null".into(),
+        Ok(match (single, permitted.plain()) {
+            (false, Some(projection)) => snapshot.render(projection),
+            (false, None) => permitted.render_all(&snapshot.objects).into(),
+            (true, _) => snapshot.objects.first().map_or("null".into(), |object| permitted.render(object).into()),
         })
     }
 
@@ -135,30 +157,31 @@ impl Reader {
         query: &mut Query,
         single: bool,
         reading: Reading<'_>,
-    ) -> Result<(Arc<Snapshot>, Projection), ReadError> {
+    ) -> Result<(Arc<Snapshot>, PermittedRead), ReadError> {
         let namespaced = self.context.engine.cache.shelf(kind, reading)?.kind().namespaced;
         if single && query.filter.only_key(namespaced).is_none() {
             let needs = if namespaced { "a namespace and a name" } else { "a name" };
             return Err(ReadError::Invalid(format!("getting a {} needs {needs}", kind.kind)));
         }
-        let (shelf, PermittedRead { filters, projection }) = self.permit(kind, query, reading).await?;
+        let (shelf, permitted) = self.permit(kind, query, reading).await?;
+        self.hold(query, permitted.parts.len())?;
         let mut parts = Vec::new();
-        for filter in filters {
+        for Part { filter, projection, .. } in &permitted.parts {
             let account = query.account.as_ref();
             let snapshot = Arc::new(match query.consistency {
-                Consistency::Live => self.live(&shelf, &filter, account).await?,
+                Consistency::Live => self.live(&shelf, filter, account).await?,
                 _ => {
                     self.cached(&shelf, filter.clone(), Shape::Projected(projection.clone()), account, reading).await?
                 }
             });
-            self.trail.lock().sightings.record(kind, &filter, snapshot.clone())?;
+            self.trail.lock().sightings.record(kind, filter, snapshot.clone())?;
             parts.push(snapshot);
         }
         let snapshot = match &parts[..] {
             [only] => only.clone(),
             parts => Arc::new(Snapshot::sorted(parts.iter().flat_map(|part| part.objects.iter().cloned()))),
         };
-        Ok((snapshot, projection))
+        Ok((snapshot, permitted))
     }
 
     async fn live(&self, shelf: &Shelf, filter: &Filter, account: Option<&Account>) -> Result<Snapshot, ReadError> {
@@ -217,7 +240,11 @@ impl Reads for Reader {
     async fn ask(&self, ask: Ask) -> Answer {
         let asked = self.context.observer.is_some().then(|| ask.clone());
         let answer = self.answer(ask).await;
-        self.trail.lock().transcript.extend(asked.map(|ask| (ask, answer.clone())));
+        let mut trail = self.trail.lock();
+        if let Some(ask) = asked.filter(|_| trail.transcript_bytes <= MAX_TRANSCRIPT_BYTES) {
+            trail.transcript_bytes += answer.as_ref().map_or_else(|error| error.to_string().len(), |json| json.len());
+            trail.transcript.push((ask, answer.clone()));
+        }
         answer
     }
 }

@@ -17,7 +17,7 @@ use super::notes::Notes;
 use super::pass::Memory;
 use super::reader::Reader;
 use super::{Clock, Difference, Engine, Module, Observer, Report, Status, Subject};
-use crate::check::Authority;
+use crate::check::{Authority, Denial};
 use crate::contract::{AdmissionRule, ReadError, Reconciler, Review, Verdict};
 use crate::metrics::labels;
 use crate::object::ObjectRef;
@@ -93,6 +93,8 @@ pub(super) struct Context {
     pub watch_budget: Arc<Semaphore>,
     /// Kibibytes of plans that may be waiting for their writes.
     pub plan_budget: Semaphore,
+    /// Bytes of reads that a third party's subjects may stay subscribed to.
+    pub read_budget: Arc<Semaphore>,
     pub memories: Mutex<HashMap<SubjectId, Memory>>,
     pub status: Mutex<Status>,
     pub stopping: CancellationToken,
@@ -127,6 +129,7 @@ impl Engine {
             turns: reconcilers.iter().map(|_| Arc::default()).collect(),
             watch_budget: Arc::new(Semaphore::new(limits.watches)),
             plan_budget: Semaphore::new(limits.plan_bytes / 1024 + 1),
+            read_budget: Arc::new(Semaphore::new(limits.plan_bytes.min(Semaphore::MAX_PERMITS))),
             memories: Mutex::default(),
             status: Mutex::new(Status { unlisted: reconcilers.iter().map(not_listed).collect(), ..Status::default() }),
             admissions: Semaphore::new(limits.concurrent_calls),
@@ -220,9 +223,17 @@ impl Runner {
         self.context.queue.depth()
     }
 
-    /// The admission rules to register. A shadow changes nothing, so it has none.
-    pub fn admission_rules(&self) -> &[AdmissionRule] {
-        if self.context.mode == Mode::Enforce { &self.module().description.admission_rules } else { &[] }
+    /// The admission rules to register: those that are granted. A shadow changes nothing, so it has none.
+    pub fn admission_rules(&self) -> Vec<AdmissionRule> {
+        let Context { module, authority, mode, .. } = &*self.context;
+        let rules = module.description.admission_rules.iter();
+        rules.filter(|rule| *mode == Mode::Enforce && authority.admission_rule(rule).is_ok()).cloned().collect()
+    }
+
+    /// Why one of the module's admission rules is left out.
+    pub fn admission_denial(&self) -> Option<Denial> {
+        let mut rules = self.module().description.admission_rules.iter();
+        rules.find_map(|rule| self.context.authority.admission_rule(rule).err())
     }
 
     /// Runs every subject, and goes on until it is stopped. Later calls do nothing.
@@ -285,6 +296,7 @@ impl Runner {
     /// Judges the `request` of an AdmissionReview.
     pub async fn admit(&self, request: Value) -> Result<Verdict, CallError> {
         let Context { engine, module, limits, admissions, name, .. } = &*self.context;
+        let Some(request) = self.context.authority.review(request) else { return Ok(Verdict::Allow) };
         let _slot = admissions.acquire().await;
         let review = Review { request, now: engine.clock.now(), settings: module.settings.clone() };
         let outcome = module.program.admit(review, limits, Reader::new(self.context.clone(), None, None)).await;

@@ -9,6 +9,7 @@ use super::reader::Reader;
 use super::runner::Context;
 use crate::backoff::Backoff;
 use crate::cache::{Listener, Notice, Reading, Shape};
+use crate::check::Part;
 use crate::contract::{Collection, Query, ReadError, Reconciler};
 use crate::object::{Key, Projection, Selector};
 use crate::schedule::{Busy, Members};
@@ -86,7 +87,7 @@ impl Context {
             let (shelf, permitted) = reader
                 .permit(kind, &mut query, Reading { listener: failures.as_ref(), ..reader.reading(false) })
                 .await?;
-            for filter in permitted.filters {
+            for Part { filter, .. } in permitted.parts {
                 let members = listener(supplier);
                 let reading = Reading { listener: members.as_ref(), ..reader.reading(false) };
                 let found = reader

@@ -73,6 +73,11 @@ impl Projection {
         paths.into_iter().collect()
     }
 
+    /// Roughly the memory that it takes.
+    pub fn bytes(&self) -> usize {
+        self.root.bytes()
+    }
+
     pub fn render(&self, object: &Object) -> String {
         let mut out = String::new();
         self.render_into(object, &mut out);
@@ -114,6 +119,11 @@ impl From<Projection> for Vec<Path> {
 }
 
 impl Node {
+    fn bytes(&self) -> usize {
+        let Self::Fields(fields) = self else { return 0 };
+        fields.iter().map(|(key, node)| size_of::<(String, Self)>() + key.len() + node.bytes()).sum()
+    }
+
     fn insert(&mut self, path: &[String]) {
         match (self, path.split_first()) {
             (Self::Whole, _) => {}

@@ -49,7 +49,11 @@ impl Requirement {
     }
 
     fn matches(&self, labels: &Labels) -> bool {
-        let value = labels.get(&self.key);
+        self.admits(labels.get(&self.key))
+    }
+
+    /// Whether its label may have this value, or be missing.
+    pub fn admits(&self, value: Option<&str>) -> bool {
         let listed = value.is_some_and(|value| self.values.contains(value));
         match self.operator {
             Operator::In => listed,

@@ -1,5 +1,6 @@
 //! The state of one call, and the account of what it has used.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -25,13 +26,28 @@ pub struct Call {
     memory_bytes: usize,
     pub host_bytes: usize,
     read_count: usize,
+    /// The queries that have been run. Each further run leaves another copy with the host.
+    pub used_queries: HashSet<u32>,
+    /// The items in all lists of all permissions.
+    pub permission_items: usize,
 }
 
 impl Call {
     pub fn new(wasi: WasiCtx, reads: Arc<dyn Reads>, limits: Limits) -> Self {
         let mut table = ResourceTable::new();
         table.set_max_capacity(limits.plan_writes + 1000);
-        Self { table, reads, limits, wasi, ticks: 0, memory_bytes: 0, host_bytes: 0, read_count: 0 }
+        Self {
+            table,
+            reads,
+            limits,
+            wasi,
+            ticks: 0,
+            memory_bytes: 0,
+            host_bytes: 0,
+            read_count: 0,
+            used_queries: HashSet::new(),
+            permission_items: 0,
+        }
     }
 
     /// Counts a tick that found the guest running. However long it was kept off the processor, that is one tick.

@@ -13,7 +13,7 @@ pub struct Limits {
     pub plan_bytes: usize,
     /// Writes and events in one plan, each. Default: 100,000.
     pub plan_writes: usize,
-    /// Output kept from one call; the rest is dropped, and the call goes on. Default: 16 KiB.
+    /// Output kept from one call; the rest is dropped, and 1 MiB of that stops the call. Default: 16 KiB.
     pub log_bytes: usize,
     /// Reads in one call. Default: 100,000.
     pub reads: usize,

@@ -8,6 +8,7 @@ mod clock;
 mod compiled;
 mod imports;
 mod limits;
+mod log;
 mod program;
 mod wasi;
 

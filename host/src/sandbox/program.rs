@@ -1,6 +1,7 @@
 //! A compiled component, and calls into it.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::Context;
 use jiff::Timestamp;
@@ -10,8 +11,8 @@ use wasmtime::{Store, Trap};
 
 use super::bindings::{admitting, reconciling};
 use super::call::Call;
-use super::wasi::{self, Log};
-use super::{Limits, Shared};
+use super::log::{Log, LogRate};
+use super::{Limits, Shared, wasi};
 use crate::contract::{Description, Plan, Reads, Request, Review, Verdict};
 
 /// The most that a guest may pass in one import call or return value.
@@ -25,6 +26,7 @@ pub struct Program {
     instance: InstancePre<Call>,
     reconciling: reconciling::GuestIndices,
     admitting: Option<admitting::GuestIndices>,
+    log_rate: Arc<LogRate>,
 }
 
 /// How a call ended.
@@ -55,7 +57,7 @@ impl Program {
         let reconciling =
             reconciling::GuestIndices::new(&instance).map_err(anyhow::Error::from).context(wrong_interface)?;
         let admitting = admitting::GuestIndices::new(&instance).ok();
-        Ok(Self { sandbox, instance, reconciling, admitting })
+        Ok(Self { sandbox, instance, reconciling, admitting, log_rate: Arc::new(LogRate::new()) })
     }
 
     pub fn exports_admit(&self) -> bool {
@@ -128,7 +130,8 @@ impl Program {
                 _ => cut(error.root_cause().to_string()),
             })),
         };
-        Outcome { result, log: log.text(), bytes: store.data().host_bytes }
+        let log = self.log_rate.admit(log.text(), limits.log_bytes, Instant::now());
+        Outcome { result, log, bytes: store.data().host_bytes }
     }
 }
 

@@ -1,21 +1,14 @@
 //! WASI, linked and empty: a fixed clock, seeded randomness, and output that goes to a capped log.
 
-use std::io;
-use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
-use bytes::Bytes;
 use jiff::Timestamp;
-use parking_lot::Mutex;
-use tokio::io::AsyncWrite;
 use wasmtime::component::{Linker, Resource};
-use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
-use wasmtime_wasi::p2::{DynPollable, OutputStream, Pollable, StreamResult};
+use wasmtime_wasi::p2::DynPollable;
 use wasmtime_wasi::{Deterministic, HostMonotonicClock, HostWallClock, WasiCtx};
 
 use super::call::Call;
+use super::log::Log;
 
 /// The version that wasmtime-wasi defines; older 0.2 imports resolve to it.
 const MONOTONIC_CLOCK: &str = "wasi:clocks/monotonic-clock@0.2.12";
@@ -68,82 +61,5 @@ impl HostMonotonicClock for FixedClock {
 
     fn now(&self) -> u64 {
         0
-    }
-}
-
-/// Keeps the start of a call's output and drops the rest, so that printing never fails.
-#[derive(Clone)]
-pub struct Log {
-    capacity: usize,
-    kept_and_dropped: Arc<Mutex<(Vec<u8>, usize)>>,
-}
-
-impl Log {
-    pub fn new(capacity: usize) -> Self {
-        Self { capacity, kept_and_dropped: Arc::default() }
-    }
-
-    pub fn text(&self) -> String {
-        let (kept, dropped) = &*self.kept_and_dropped.lock();
-        let text = String::from_utf8_lossy(kept);
-        if *dropped == 0 { text.into() } else { format!("{text}\n[log limit reached: {dropped} bytes dropped]") }
-    }
-
-    fn append(&self, bytes: &[u8]) {
-        let (kept, dropped) = &mut *self.kept_and_dropped.lock();
-        let (fitting, excess) = bytes.split_at(bytes.len().min(self.capacity - kept.len()));
-        kept.extend_from_slice(fitting);
-        *dropped += excess.len();
-    }
-}
-
-impl IsTerminal for Log {
-    fn is_terminal(&self) -> bool {
-        false
-    }
-}
-
-impl StdoutStream for Log {
-    fn async_stream(&self) -> Box<dyn AsyncWrite + Send + Sync> {
-        Box::new(self.clone())
-    }
-
-    fn p2_stream(&self) -> Box<dyn OutputStream> {
-        Box::new(self.clone())
-    }
-}
-
-impl OutputStream for Log {
-    fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        self.append(&bytes);
-        Ok(())
-    }
-
-    fn flush(&mut self) -> StreamResult<()> {
-        Ok(())
-    }
-
-    fn check_write(&mut self) -> StreamResult<usize> {
-        Ok(64 << 10)
-    }
-}
-
-#[async_trait::async_trait]
-impl Pollable for Log {
-    async fn ready(&mut self) {}
-}
-
-impl AsyncWrite for Log {
-    fn poll_write(self: Pin<&mut Self>, _: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.append(bytes);
-        Poll::Ready(Ok(bytes.len()))
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
     }
 }

@@ -24,7 +24,7 @@ struct Settings {
     read: Option<Access>,
     /// Writes to add to the plan.
     writes: Vec<Access>,
-    /// An object to send an Event about.
+    /// An object to send an Event about, in the name of the kubelet.
     event: Option<Access>,
     /// A group and a resource whose updates it asks to judge.
     admit: Option<(String, String)>,
@@ -40,8 +40,13 @@ enum Fault {
     AllocateMebibytes(usize),
     Writes(usize),
     Reads(usize),
+    /// Lists, each by another label and so with a watch of its own.
+    Watches(usize),
+    /// Each with a field value of a mebibyte.
+    HugeReads(usize),
     JsonBytes(usize),
     JsonDepth(usize),
+    /// Each of over a kibibyte.
     LogLines(usize),
     ReadFile(String),
     Connect(String),
@@ -58,6 +63,8 @@ struct Access {
     account: Option<(String, String)>,
     fields: Option<Vec<String>>,
     where_field: Option<(String, String)>,
+    label: Option<(String, String)>,
+    live: bool,
     /// `apply`, `create`, `delete` or `jsonPatch`; anything else is a merge patch.
     operation: String,
     body: Value,
@@ -89,7 +96,10 @@ impl Access {
         if let Some((field, value)) = &self.where_field {
             query = query.where_field(field.as_str(), value);
         }
-        Ok(query.list()?)
+        if let Some((key, value)) = &self.label {
+            query = query.labelled(key, value);
+        }
+        Ok(if self.live { query.live() } else { query }.list()?)
     }
 
     fn write(&self) -> Write {
@@ -118,10 +128,17 @@ impl Module for Misbehaving {
             .permission(Permission::new([""], ["configmaps"], [Verb::Read, Verb::Patch]).matching(&subjects))
             .reconciler(Reconciler::new("copy", &CONFIG_MAP).matching(subjects));
         if settings.ask_for_all {
-            description.permissions.push(Permission::new(["*"], ["*"], [Verb::Read, Verb::Create, Verb::Patch]));
+            let verbs = [Verb::Read, Verb::Create, Verb::Patch, Verb::Delete, Verb::Impersonate];
+            description.permissions.push(Permission::new(
+                ["*"],
+                ["*", "deployments/status", "deployments/scale"],
+                verbs,
+            ));
         }
         Ok(match &settings.admit {
-            Some((group, resource)) => description.admission_rule(AdmissionRule::new([group], [resource], ["UPDATE"])),
+            Some((group, resource)) => description
+                .permission(Permission::new([group], [resource], [Verb::Admit]))
+                .admission_rule(AdmissionRule::new([group], [resource], ["UPDATE"])),
             None => description,
         })
     }
@@ -136,10 +153,14 @@ impl Module for Misbehaving {
         if let Some(read) = &settings.read {
             data["read"] = json!(read.read(cluster)?).to_string().into();
         }
+        if let Some(failed) = request.failed_writes.first() {
+            data["failed"] = json!(failed.message);
+        }
         plan.write(Write::merge_patch(CONFIG_MAP.at(subject), json!({"data": data})));
         plan.writes.extend(settings.writes.iter().map(Access::write));
         if let Some(about) = &settings.event {
-            plan.event(Event::warning("Misbehaved", "Test", "from a test guest").regarding(about.target()));
+            let event = Event::warning("Misbehaved", "Test", "from a test guest").reporter("kubelet");
+            plan.event(event.regarding(about.target()));
         }
         if let Some(fault) = &settings.fault {
             commit(fault, subject, cluster, &mut plan)?;
@@ -171,9 +192,20 @@ fn commit(fault: &Fault, subject: &Key, cluster: &Cluster, plan: &mut Plan) -> R
                 cluster.query(&CONFIG_MAP).at(subject).labelled(format!("key-{index}"), "x").get::<Value>()?;
             }
         }
+        Fault::Watches(count) => {
+            for index in 0..*count {
+                cluster.query(&CONFIG_MAP).labelled(format!("key-{index}"), "x").list::<Value>()?;
+            }
+        }
+        Fault::HugeReads(count) => {
+            for index in 0..*count {
+                let value = index.to_string() + &"x".repeat(1 << 20);
+                cluster.query(&CONFIG_MAP).at(subject).where_field("data.input", value).get::<Value>()?;
+            }
+        }
         Fault::JsonBytes(count) => plan.writes.push(patch("x".repeat(*count).into())),
         Fault::JsonDepth(depth) => plan.writes.push(patch((0..*depth).fold(json!(0), |inner, _| vec![inner].into()))),
-        Fault::LogLines(count) => (0..*count).for_each(|index| println!("flood {index}")),
+        Fault::LogLines(count) => (0..*count).for_each(|index| println!("flood {index} {}", ".".repeat(1100))),
         Fault::ReadFile(path) => drop(std::fs::read(path).context("no file")?),
         Fault::Connect(address) => drop(std::net::TcpStream::connect(address).context("no socket")?),
     }

@@ -82,13 +82,21 @@ impl Module for OfficeHours {
     fn describe(settings: &Settings, _: &Cluster) -> Result<Description> {
         settings.hours()?;
         let members = Selector::equals(TIER_LABEL, &settings.tier);
-        let workloads = Permission::new(["apps"], ["deployments", "statefulsets"], [Verb::Read, Verb::Patch])
-            .matching(&members)
-            .only_fields([Path::from("spec.replicas"), Path::from(["metadata", "labels", SAVED_LABEL])]);
+        let workloads = |verb| Permission::new(["apps"], ["deployments", "statefulsets"], [verb]).matching(&members);
+        let (replicas, label) = (Path::from("spec.replicas"), |key| Path::from(["metadata", "labels", key]));
         let mut description = Description::new(NAME, env!("CARGO_PKG_VERSION"))
             .summary("Keeps a tier's workloads up in office hours only")
-            .permission(Permission::new([TIER.group()], ["tiers"], [Verb::Read]))
-            .permission(workloads);
+            .permission(
+                Permission::new([TIER.group()], ["tiers"], [Verb::Read])
+                    .named([&settings.tier])
+                    .only_fields([label(MODULE_LABEL)]),
+            )
+            .permission(workloads(Verb::Read).only_fields([
+                replicas.clone(),
+                label(SAVED_LABEL),
+                label(APPLIED_TIER_LABEL),
+            ]))
+            .permission(workloads(Verb::Patch).only_fields([replicas, label(SAVED_LABEL)]));
         for kind in WORKLOAD_KINDS {
             description = description.reconciler(Reconciler::new(kind, &Kind::new("apps/v1", kind)).matching(&members));
         }

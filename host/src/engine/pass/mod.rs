@@ -2,7 +2,7 @@
 
 mod aftermath;
 mod pacing;
-mod refusal;
+pub(super) mod refusal;
 mod unreached;
 
 use std::sync::Arc;
@@ -74,7 +74,8 @@ impl Context {
         let withhold = self.mode == Mode::Shadow || !self.fence.is_open();
         let (superseded, waiting_since) = (ticket.superseded.child_token(), memory.waiting_since);
         let execution = Execution { writer: &self.writer, withhold, superseded, waiting_since };
-        let outcomes = execution.run(planned.steps(), &mut memory.futile).await;
+        let mut outcomes = execution.run(planned.steps(), &mut memory.futile).await;
+        reader.withhold_causes(planned.steps(), &mut outcomes);
         let dropped = execution.superseded.is_cancelled() && outcomes.iter().any(|it| matches!(it, Outcome::Skipped));
         memory.waiting_since = dropped.then(|| waiting_since.unwrap_or(started.into()));
         let mut trail = std::mem::take(&mut *reader.trail.lock());
@@ -141,7 +142,7 @@ impl Context {
         let result = match outcome.result {
             Ok(mut plan) => {
                 let (writes, subject) = (std::mem::take(&mut plan.writes), self.subject(id).object);
-                let steps = reader.prepare(writes, &plan.events, subject.as_ref()).await;
+                let steps = reader.prepare(writes, &mut plan.events, subject.as_ref()).await;
                 steps.map(|steps| (plan, steps)).map_err(|denial| Failure::Refused(denial.0))
             }
             Err(CallError::Failed(message)) if awaits_notes => Err(Failure::Waiting(message)),

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::contract::{Grant, Verb};
 use crate::object::{Operator, Path, Requirement, Selector};
 
+/// A projection cuts longer paths, which would widen a grant.
+const MAX_SEGMENTS: usize = 32;
+
 /// One entry of `spec.grants`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -105,7 +108,9 @@ fn parse_field(text: &str) -> Option<Path> {
             None if is_key => (rest, ""),
             None => rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len())),
         };
-        if matches!(segment, "" | "*") || after == "." {
+        // Lists are transparent, so an index would never match.
+        let is_index = rest.starts_with('[') && rest[1..].starts_with(|c: char| c.is_ascii_digit()) && !is_key;
+        if matches!(segment, "" | "*") || after == "." || is_index || segments.len() == MAX_SEGMENTS {
             return None;
         }
         segments.push(segment.to_owned());
@@ -130,7 +135,17 @@ mod tests {
 
     #[test]
     fn a_malformed_path_never_widens_to_its_parent() {
-        for text in ["", ".", "spec.", "spec..replicas", "spec[", "spec.*", "metadata.labels."] {
+        for text in [
+            "",
+            ".",
+            "spec.",
+            "spec..replicas",
+            "spec[",
+            "spec.*",
+            "metadata.labels.",
+            "spec.ports[0]",
+            &["a"; 33].join("."),
+        ] {
             assert_eq!(parse_field(text), None, "{text}");
         }
     }

@@ -183,6 +183,7 @@ fn health(runner: &Runner) -> Option<Finding> {
         }
     });
     failure
+        .or_else(|| runner.admission_denial().map(|denial| ("WebhookDenied", denial.0)))
         .map(Err)
         .or_else(|| runner.has_run_every_subject().then(|| Ok(("NoFailures", "no subject is failing".into()))))
 }

@@ -102,6 +102,7 @@ impl Supervisor {
             asked: module.description.permissions.clone(),
             granted: terms.granted.clone(),
             account: terms.account.clone(),
+            third_party: terms.granted.is_some() && !recipe.is_builtin(),
         };
         Ok(RunnerConfig {
             name: name.to_owned(),

@@ -17,6 +17,14 @@ impl Call {
         Ok(self.reads.ask(ask).await)
     }
 
+    fn query(&mut self, resource: &Resource<Query>) -> Result<Query> {
+        let query = self.table.get(resource)?.clone();
+        if !self.used_queries.insert(resource.rep()) {
+            self.charge(query.bytes())?;
+        }
+        Ok(query)
+    }
+
     /// For the questions whose WIT signature has no error.
     async fn fact<T: DeserializeOwned>(&mut self, ask: Ask) -> Result<T> {
         Ok(serde_json::from_str(&self.ask(ask).await??)?)
@@ -108,16 +116,19 @@ impl cluster::HostQuery for Call {
     }
 
     async fn get(&mut self, query: Resource<Query>) -> Read<Option<Vec<u8>>> {
-        let answer = self.ask(Ask::Get(self.table.get(&query)?.clone())).await?;
+        let query = self.query(&query)?;
+        let answer = self.ask(Ask::Get(query)).await?;
         Ok(answer.map(|json| (&*json != "null").then(|| json.as_bytes().to_vec())).map_err(Into::into))
     }
 
     async fn list(&mut self, query: Resource<Query>) -> Read<Vec<u8>> {
-        let answer = self.ask(Ask::List(self.table.get(&query)?.clone())).await?;
+        let query = self.query(&query)?;
+        let answer = self.ask(Ask::List(query)).await?;
         Ok(answer.map(|json| json.as_bytes().to_vec()).map_err(Into::into))
     }
 
     async fn drop(&mut self, query: Resource<Query>) -> Result<()> {
+        self.used_queries.remove(&query.rep());
         self.release(query)
     }
 }

@@ -1,11 +1,14 @@
 //! The `describing` interface: builds a [`Description`].
 
-use wasmtime::Result;
 use wasmtime::component::Resource;
+use wasmtime::{Result, ensure};
 
 use crate::contract::{AdmissionRule, Description, Grant, Reconciler, Verb};
 use crate::sandbox::bindings::{describing, types};
 use crate::sandbox::call::Call;
+
+/// Every read and write is compared with these, on the host's time.
+const MAX_PERMISSION_ITEMS: usize = 4096;
 
 impl describing::Host for Call {}
 
@@ -135,6 +138,14 @@ impl describing::HostDescription for Call {
 
     fn add_permission(&mut self, description: Resource<Description>, grant: Resource<Grant>) -> Result<()> {
         let grant = self.table.delete(grant)?;
+        let lists = [&grant.api_groups, &grant.resources].into_iter().chain(&grant.namespaces).chain(&grant.names);
+        let terms = grant.selector.0.iter().map(|it| it.values.len() + 1);
+        let items = lists.map(Vec::len).chain(terms).chain(grant.fields.as_ref().map(Vec::len)).sum::<usize>();
+        self.permission_items += items + grant.verbs.len();
+        ensure!(
+            self.permission_items <= MAX_PERMISSION_ITEMS,
+            "its permissions list over {MAX_PERMISSION_ITEMS} items"
+        );
         self.table.get_mut(&description)?.permissions.push(grant);
         Ok(())
     }
