@@ -70,7 +70,7 @@ impl<'a> Loader<'a> {
 }
 
 /// Settings go by the module's name, which only the module can tell.
-async fn configure(program: Program, settings: &SettingsArgs, namespace: Option<&str>) -> Result<Module> {
+pub async fn configure(program: Program, settings: &SettingsArgs, namespace: Option<&str>) -> Result<Module> {
     let limits = Limits::default();
     let describe = |settings| Module::new(program.clone(), settings, namespace, &limits);
     let needs_settings = match describe(json!({})).await {

@@ -24,8 +24,10 @@ pub type Rules = BTreeMap<Option<String>, Vec<Rule>>;
 
 /// What an account needs to carry out `grants`. RBAC knows no labels or fields, so the host enforces those.
 pub fn rules(grants: &[Grant]) -> Rules {
+    // To RBAC, no names means all names.
+    let needs_rules = |grant: &&Grant| !grant.through_account && grant.names.as_ref().is_none_or(|it| !it.is_empty());
     let mut rules = Rules::new();
-    for grant in grants.iter().filter(|grant| !grant.through_account) {
+    for grant in grants.iter().filter(needs_rules) {
         let namespaces = grant.namespaces.as_ref().map_or(vec![None], |all| all.iter().cloned().map(Some).collect());
         for namespace in namespaces {
             for rule in grant.verbs.iter().flat_map(|&verb| needed_for(grant, verb)) {
@@ -52,10 +54,15 @@ fn needed_for(grant: &Grant, verb: Verb) -> Vec<Rule> {
         Verb::Read => vec![reading],
         // RBAC cannot bound `create` by name, and an apply to an absent object is a PATCH.
         Verb::Create if grant.resources == ["events"] => {
-            vec![rule(grant.resources.clone(), &None, &["create", "patch"])]
+            vec![rule(grant.resources.clone(), &None, &["create", "get", "patch"])]
         }
         Verb::Create => vec![reading, rule(grant.resources.clone(), &None, &["create"]), named("patch")],
-        Verb::Patch => vec![reading, named("patch")],
+        // Setting `blockOwnerDeletion` takes this verb, where the API server enforces it.
+        Verb::Patch => {
+            let owners = Vec::from_iter(grant.resources.iter().filter(|it| it.ends_with("/finalizers")).cloned());
+            let blocking = (!owners.is_empty()).then(|| rule(owners, &grant.names, &["update"]));
+            [reading, named("patch")].into_iter().chain(blocking).collect()
+        }
         Verb::Delete => vec![reading, named("delete")],
         Verb::Impersonate => vec![reading, named("impersonate")],
         Verb::Admit => vec![],
@@ -100,6 +107,11 @@ mod tests {
                 {"apiGroups": ["apps"], "resources": ["deployments/status"], "verbs": ["patch"]},
             ])
         );
+    }
+
+    #[test]
+    fn a_grant_on_no_names_gives_no_rule() {
+        assert!(rules(&[Grant { names: Some(Vec::new()), ..grant("deployments", &[Verb::Delete]) }]).is_empty());
     }
 
     #[test]

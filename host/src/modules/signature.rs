@@ -38,6 +38,14 @@ impl FromStr for PublicKey {
     }
 }
 
+impl PublicKey {
+    pub fn to_pem(&self) -> String {
+        let text = BASE64_STANDARD.encode([P256_KEY_PREFIX, &self.point].concat());
+        let lines: Vec<_> = text.as_bytes().chunks(64).map(String::from_utf8_lossy).collect();
+        format!("-----BEGIN PUBLIC KEY-----\n{}\n-----END PUBLIC KEY-----\n", lines.join("\n"))
+    }
+}
+
 /// A signature as a registry holds it, not yet trusted. Payloads and signatures are in base64.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "format", rename_all = "camelCase")]

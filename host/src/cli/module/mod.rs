@@ -1,5 +1,8 @@
 //! `kubewright module`.
 
+mod described;
+mod inspect;
+mod manifest;
 mod new;
 mod pull;
 mod push;
@@ -12,6 +15,8 @@ use anyhow::Result;
 pub enum Command {
     New(new::Args),
     Test(test::Args),
+    Inspect(inspect::Args),
+    Manifest(manifest::Args),
     Push(push::Args),
     Pull(pull::Args),
     Verify(verify::Args),
@@ -22,6 +27,8 @@ impl Command {
         match self {
             Self::New(args) => args.run(),
             Self::Test(args) => args.run().await,
+            Self::Inspect(args) => args.run().await,
+            Self::Manifest(args) => args.run().await,
             Self::Push(args) => args.run().await,
             Self::Pull(args) => args.run().await,
             Self::Verify(args) => args.run().await,
