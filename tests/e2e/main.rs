@@ -7,5 +7,6 @@ mod modules;
 mod offline;
 mod operations;
 mod placement;
+mod sandbox;
 mod tenant_resource;
 mod tier;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use kubewright_tests::{Api, ControlPlane, Host, Objects, eventually_eq, eventually_within, target_dir};
+use kubewright_tests::{Api, ControlPlane, Host, HostCommand, Objects, eventually_eq, eventually_within, target_dir};
 use serde_json::{Value, json};
 
 use super::components::GUEST;
@@ -21,6 +21,10 @@ pub struct Fixture {
 
 impl Fixture {
     pub fn start() -> Self {
+        Self::start_with(|_, host| host)
+    }
+
+    pub fn start_with(prepare: impl FnOnce(&ControlPlane, HostCommand) -> HostCommand) -> Self {
         let plane = ControlPlane::start();
         plane.install_crds_yaml(&fs::read_to_string(crd_file()).unwrap());
         let [module_dir, cache_dir] = ["modules", "cache"].map(|name| plane.dir().join(name));
@@ -29,7 +33,8 @@ impl Fixture {
         [&module_dir, &cache_dir, &compiled].iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
         std::os::unix::fs::symlink(compiled, cache_dir.join("compiled")).unwrap();
         fs::write(module_dir.join("guest.wasm"), &*GUEST).unwrap();
-        let host = plane.host().cache_dir(cache_dir).args(["--module-dir", module_dir.to_str().unwrap()]).start();
+        let host = plane.host().cache_dir(cache_dir).args(["--module-dir", module_dir.to_str().unwrap()]);
+        let host = prepare(&plane, host).start();
         Self { host, registry: Registry::start(), plane, module_dir }
     }
 

@@ -3,7 +3,7 @@
 mod command_line;
 pub(crate) mod components;
 mod distribution;
-mod fixture;
+pub(crate) mod fixture;
 mod lifecycle;
 pub(crate) mod registry;
 mod shadows;
