@@ -8,7 +8,12 @@ WASM := wasm32-wasip2
 GUESTS := --locked --manifest-path guests/Cargo.toml --target-dir $(CARGO_TARGET_DIR)/guests
 PYTHON_SOURCES = $(shell git ls-files '*.py')
 
-.PHONY: build test soak bench lint tools wasm-target
+DIST_PROFILE ?= release
+DIST_FOLDER = $(CARGO_TARGET_DIR)/$(if $(filter dev,$(DIST_PROFILE)),debug,$(DIST_PROFILE))
+# Where tests/install-tools puts the programs that are not on PATH.
+TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/kubewright-tools/bin
+
+.PHONY: build test soak bench lint chart dist tools wasm-target
 
 build: wasm-target
 	cargo build --locked -p kubewright
@@ -28,7 +33,7 @@ bench: tools wasm-target
 	cargo build --locked --release -p kubewright
 	KUBEWRIGHT_BIN=$(CARGO_TARGET_DIR)/release/kubewright cargo bench --locked -p kubewright-tests --bench bench
 
-lint: wasm-target
+lint: tools wasm-target
 	cargo fmt --all --check
 	cargo fmt --all --check --manifest-path guests/Cargo.toml
 	cargo clippy --locked -p kubewright --all-targets -- -D warnings
@@ -36,6 +41,16 @@ lint: wasm-target
 	cargo clippy $(GUESTS) --workspace --all-targets -- -D warnings
 	$(if $(PYTHON_SOURCES),ruff check $(PYTHON_SOURCES) && ruff format --check $(PYTHON_SOURCES))
 	$(foreach source,$(PYTHON_SOURCES),mypy --ignore-missing-imports $(source) &&) true
+	PATH="$$PATH:$(TOOLS)" actionlint .github/workflows/*.yaml
+
+# Writes what the chart takes from the binary: the CRDs and each module's RBAC. A test fails when they are stale.
+chart: build
+	UPDATE_CHART=1 cargo test --locked -p kubewright-tests -- operations::chart_files
+
+# A release archive in dist/. IMAGE becomes the chart's default image repository.
+dist: wasm-target
+	cargo build --locked -p kubewright --profile $(DIST_PROFILE)
+	deploy/archive $(DIST_FOLDER)/kubewright $(CARGO_TARGET_DIR)/guests/$(WASM)/release dist $(IMAGE)
 
 tools:
 	@tests/install-tools
