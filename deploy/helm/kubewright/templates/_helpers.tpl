@@ -1,0 +1,54 @@
+{{/* The name of the release's objects. It leaves room for a suffix within 63 characters. */}}
+{{- define "kubewright.name" -}}
+{{- $name := ternary .Release.Name (printf "%s-kubewright" .Release.Name) (contains "kubewright" .Release.Name) -}}
+{{- $name | trunc 45 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "kubewright.selector" -}}
+app.kubernetes.io/name: kubewright
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "kubewright.labels" -}}
+{{ include "kubewright.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* The metadata of a namespaced object that is named after the release. */}}
+{{- define "kubewright.metadata" -}}
+name: {{ include "kubewright.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels: {{- include "kubewright.labels" . | nindent 2 }}
+{{- end }}
+
+{{/* A role and its binding to the host's account. Takes `root`, `suffix`, `rules` and, for a Role, `namespace`. */}}
+{{- define "kubewright.role" }}
+{{- $name := printf "%s-%s" (include "kubewright.name" .root) .suffix }}
+{{- $kind := ternary "Role" "ClusterRole" (hasKey . "namespace") }}
+{{- $labels := include "kubewright.labels" .root | fromYaml }}
+{{- $metadata := dict "name" $name "labels" $labels | merge (pick . "namespace") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata: {{- toYaml $metadata | nindent 2 }}
+rules: {{- toYaml .rules | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{- toYaml $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "kubewright.name" .root }}, namespace: {{ .root.Release.Namespace | quote }}}
+{{- end }}
+
+{{/* The names of the webhook configurations that the host may keep, as a JSON list. */}}
+{{- define "kubewright.webhookConfigurations" -}}
+{{- $names := list }}
+{{- if .Values.webhook.enabled }}
+{{- range concat (ternary (list "tier") list .Values.modules.tier.enabled) .Values.webhook.policyModules | uniq }}
+{{- $names = append $names (printf "kubewright-%s" .) }}
+{{- end }}
+{{- end }}
+{{- toJson $names }}
+{{- end }}
