@@ -26,12 +26,12 @@ groups:
         annotations:
           summary: Module {{ $labels.module }} lacks a permission or a CRD. The log names it.
       - alert: KubewrightModuleTraps
-        expr: sum by (namespace, module) (increase(kubewright_traps_total[10m])) > 0
+        expr: sum by (namespace, module) (increase(kubewright_traps_total{module!~".+:candidate"}[10m])) > 0
         labels: {severity: warning}
         annotations:
           summary: Module {{ $labels.module }} crashed or ran past a limit. Its subjects' Events say how.
       - alert: KubewrightModuleDenied
-        expr: sum by (namespace, module) (increase(kubewright_denials_total[10m])) > 0
+        expr: sum by (namespace, module) (increase(kubewright_denials_total{module!~".+:candidate"}[10m])) > 0
         labels: {severity: warning}
         annotations:
           summary: Module {{ $labels.module }} tried something outside its grants.
@@ -43,7 +43,8 @@ groups:
           summary: Module {{ $labels.module }} keeps failing on {{ $value }} subjects. Their Events say why.
       - alert: KubewrightQueueSlow
         expr: >-
-          histogram_quantile(0.9, sum by (namespace, module, le) (rate(kubewright_queue_wait_seconds_bucket[5m]))) > 8
+          histogram_quantile(0.9, sum by (namespace, module, le)
+          (rate(kubewright_queue_wait_seconds_bucket{module!~".+:candidate"}[5m]))) > 8
         for: 15m
         labels: {severity: warning}
         annotations:
