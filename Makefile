@@ -13,10 +13,28 @@ DIST_FOLDER = $(CARGO_TARGET_DIR)/$(if $(filter dev,$(DIST_PROFILE)),debug,$(DIS
 # Where tests/install-tools puts the programs that are not on PATH.
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/kubewright-tools/bin
 
-.PHONY: build test soak bench lint chart dist tools wasm-target
+.PHONY: build demo cli-reference test soak bench lint chart dist tools wasm-target
 
 build: wasm-target
 	cargo build --locked -p kubewright
+
+HEADING := printf '\n== %s ==\n\n'
+DEMO := $(CARGO_TARGET_DIR)/demo
+
+# The first plan brings the samples to rest while worker-3 still has its grace, so the second shows only the loss.
+demo: build
+	@mkdir -p "$(DEMO)"
+	@"$(KUBEWRIGHT)" plan -f guests/tier/samples --now 2025-06-01T03:00:05Z -o yaml > "$(DEMO)/before.yaml"
+	@$(HEADING) 'A node is lost: here is what happens'
+	@"$(KUBEWRIGHT)" plan -f "$(DEMO)/before.yaml" --now 2025-06-01T03:00:20Z
+	@$(HEADING) 'In brief: a tenant replicates objects, and a Placement picks clusters'
+	@"$(KUBEWRIGHT)" plan -f guests/tenant-resource/samples -f guests/placement/samples > "$(DEMO)/others.diff"
+	@grep -v -e '^  ' -e '^$$' "$(DEMO)/others.diff"
+	@printf '\nIn full: %s plan -f guests/tenant-resource/samples -f guests/placement/samples\n' "$(KUBEWRIGHT)"
+
+# Rewrites docs/cli.md from the flags' own help.
+cli-reference: wasm-target
+	UPDATE_DOCS=1 cargo test --locked -p kubewright --lib cli::reference
 
 # FILTER picks end-to-end tests by name.
 test: tools build

@@ -9,6 +9,8 @@ mod logging;
 mod module;
 mod plan;
 mod record;
+#[cfg(test)]
+mod reference;
 mod replay;
 mod replica;
 mod run;
@@ -22,9 +24,15 @@ use tokio::runtime::Builder;
 
 use crate::offline::text::printable;
 
+const EXAMPLES: &str = "Examples:
+  kubewright plan -f manifests/
+  kubewright crds | kubectl apply --server-side -f -
+  kubewright run --module tier
+  kubewright module new my-module";
+
 /// Kubernetes controllers as WebAssembly modules
 #[derive(Parser)]
-#[command(name = "kubewright", version)]
+#[command(name = "kubewright", version, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
