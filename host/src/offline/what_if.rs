@@ -14,49 +14,40 @@ const SILENCE: SignedDuration = SignedDuration::from_mins(10);
 
 /// Makes a Node as the node controller leaves it when its kubelet stops reporting.
 pub async fn lose_node(cluster: &SimulatedCluster, name: &str) -> Result<()> {
+    let node = read_node(cluster, name).await?;
     let since = format!("{:.0}", cluster.now().checked_sub(SILENCE)?);
     let ready =
         json!({"type": "Ready", "status": "Unknown", "reason": "NodeStatusUnknown", "lastTransitionTime": since});
-    patch_node(
-        cluster,
-        name,
-        Some("status"),
-        |node| json!({"status": {"conditions": replace(&node["status"]["conditions"], "type", &[ready])}}),
-    )
-    .await?;
-    let taints =
-        ["NoSchedule", "NoExecute"].map(|effect| json!({"key": "node.kubernetes.io/unreachable", "effect": effect}));
-    patch_node(
-        cluster,
-        name,
-        None,
-        |node| json!({"spec": {"taints": replace(&node["spec"]["taints"], "key", &taints)}}),
-    )
-    .await
+    let conditions = replace(&node["status"]["conditions"], "type", &[ready]);
+    patch_node(cluster, name, Some("status"), json!({"status": {"conditions": conditions}})).await?;
+
+    let taint = |effect| json!({"key": "node.kubernetes.io/unreachable", "effect": effect});
+    let taints = replace(&node["spec"]["taints"], "key", &["NoSchedule", "NoExecute"].map(taint));
+    patch_node(cluster, name, None, json!({"spec": {"taints": taints}})).await?;
+    // A young Node would have fallen silent before it was made, and pass for one that never joined.
+    cluster.backdate(&node_kind(), &Key::new(None, name))
 }
 
 /// Makes a Node as `kubectl cordon` leaves it.
 pub async fn cordon(cluster: &SimulatedCluster, name: &str) -> Result<()> {
+    let node = read_node(cluster, name).await?;
     let taint = json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"});
-    patch_node(
-        cluster,
-        name,
-        None,
-        |node| json!({"spec": {"unschedulable": true, "taints": replace(&node["spec"]["taints"], "key", &[taint])}}),
-    )
-    .await
+    let taints = replace(&node["spec"]["taints"], "key", &[taint]);
+    patch_node(cluster, name, None, json!({"spec": {"unschedulable": true, "taints": taints}})).await
 }
 
-async fn patch_node(
-    cluster: &SimulatedCluster,
-    name: &str,
-    subresource: Option<&str>,
-    patch: impl FnOnce(&Value) -> Value,
-) -> Result<()> {
+fn node_kind() -> Kind {
+    Kind::new("v1", "Node")
+}
+
+async fn read_node(cluster: &SimulatedCluster, name: &str) -> Result<Value> {
     Key::validate_segment(name).map_err(anyhow::Error::msg)?;
-    let (nodes, key) = (cluster.resolve(&Kind::new("v1", "Node"))?, Key::new(None, name));
-    let node = cluster.get(&nodes, &key, None).await?.with_context(|| format!("there is no Node {name:?}"))?;
-    let mutation = Mutation::new(nodes, key, Operation::MergePatch(patch(&node.to_value()?)));
+    let node = cluster.get(&*cluster.resolve(&node_kind())?, &Key::new(None, name), None).await?;
+    Ok(node.with_context(|| format!("there is no Node {name:?}"))?.to_value()?)
+}
+
+async fn patch_node(cluster: &SimulatedCluster, name: &str, subresource: Option<&str>, patch: Value) -> Result<()> {
+    let mutation = Mutation::new(cluster.resolve(&node_kind())?, Key::new(None, name), Operation::MergePatch(patch));
     cluster.write(&Mutation { subresource: subresource.map(Into::into), ..mutation }).await?;
     Ok(())
 }

@@ -59,6 +59,16 @@ impl SimulatedCluster {
         Ok(warnings)
     }
 
+    /// Makes an object that has been read as old as those of the files.
+    pub fn backdate(&self, kind: &Kind, key: &Key) -> Result<()> {
+        let mut store = self.store.lock();
+        if let Some(mut object) = store.value(kind, key)? {
+            object["metadata"]["creationTimestamp"] = LONG_AGO.into();
+            store.put(kind, key, object)?;
+        }
+        Ok(())
+    }
+
     fn learn_kinds(&self, manifests: &[Manifest]) -> Result<Vec<String>> {
         let kinds = &mut self.store.lock().kinds;
         for crd in manifests.iter().filter(|manifest| kind_of(&manifest.object) == crd_kind()) {
