@@ -22,8 +22,14 @@ use crate::probes::{Observed, Probes};
 use crate::roster::Roster;
 use crate::serve::Address;
 
+const EXAMPLES: &str = "Examples:
+  kubewright run --module tier --set tier.restoreDelay=5m
+  kubewright run --module ./my-module.wasm --context staging --record recordings/
+  kubewright run --leader-elect --namespace kubewright --metrics-addr :8080";
+
 /// Run the cluster's PolicyModules, and each --module
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// A builtin's name, a file (reloaded when it changes) or an oci:// reference. It is trusted with every permission that it asks for
     #[arg(long = "module", value_name = "MODULE")]
