@@ -1,8 +1,9 @@
 //! Templates, their context, and the scopes of a GlobalTenantResource.
 
+use kubewright_tests::eventually;
 use serde_json::{Value, json};
 
-use super::fixture::{Fixture, RBAC, config_map, secret, shared, wait_for};
+use super::fixture::{Fixture, RBAC, config_map, secret, shared, wait_for, with};
 
 const SUMMARY: &str = r#"
 {{- range $secret := .secrets }}
@@ -97,6 +98,25 @@ pub fn context_and_generators_stay_inside_the_tenant(fixture: &Fixture) {
     assert!(!tenant.config_maps("home").field("dump", "/data/k").to_string().contains("private"));
     assert!(other.config_maps("home").list().is_empty());
     assert_eq!(fixture.api().objects(RBAC, "ClusterRole").get("in-role"), None);
+}
+
+pub fn a_refused_write_does_not_quote_a_secret(fixture: &Fixture) {
+    let tenant = fixture.tenant("quiet", &[]);
+    tenant.put("home", shared(secret("db", json!({"text": "not a \"label\": swordfish", "number": "8675309"}))));
+    let context = json!({"resources": [with(tenant.copies_of("v1", "Secret"), json!({"index": "secrets"}))]});
+    for (name, fields, refusal) in [
+        ("label", "metadata: {name: label, labels: {k: {{ b64dec $data.text | quote }} } }", "metadata.labels"),
+        ("number", "metadata: {name: number}, data: {k: {{ b64dec $data.number }} }", "refused the write (500"),
+    ] {
+        let template =
+            format!("{{{{ $data := (first .secrets).data }}}}{{apiVersion: v1, kind: ConfigMap, {fields} }}");
+        let resource =
+            tenant.resource(name, json!({"resources": [{"context": context, "generators": [{"template": template}]}]}));
+        resource.wait_failed(refusal);
+        eventually("the host's own Event", || resource.warnings().contains("cannot write"));
+        let told = format!("{}{}{}", resource.field("/status"), resource.warnings(), fixture.host.log());
+        assert!(!told.contains("swordfish") && !told.contains("8675309"), "{}", resource.warnings());
+    }
 }
 
 pub fn wider_scopes_write_once_for_each_tenant_or_once(fixture: &Fixture) {

@@ -67,6 +67,7 @@ fn replicates_under_our_crds() {
     scenarios!(
         &fixture,
         kinds::a_kind_is_written_once_its_crd_comes_and_given_up_when_it_goes,
+        generators::a_refused_write_does_not_quote_a_secret,
         lifecycle::kubectl_shows_and_waits_for_readiness,
         policies::only_the_controller_changes_replicas,
         policies::only_those_who_may_update_a_tenant_set_its_label,
