@@ -14,8 +14,7 @@ use crate::disk_cache;
 const MAX_CACHE_BYTES: u64 = 512 << 20;
 
 pub fn load_or_compile(engine: &Engine, folder: Option<&Path>, wasm: &[u8]) -> Result<Component> {
-    let compile = || Component::from_binary(engine, wasm).map_err(anyhow::Error::from).context("cannot compile it");
-    let Some(folder) = folder else { return compile() };
+    let Some(folder) = folder else { return compile(engine, wasm) };
 
     let mut compatibility = DefaultHasher::new();
     engine.precompile_compatibility_hash().hash(&mut compatibility);
@@ -24,11 +23,29 @@ pub fn load_or_compile(engine: &Engine, folder: Option<&Path>, wasm: &[u8]) -> R
         disk_cache::mark_used(&path);
         return Ok(cached);
     }
-    let component = compile()?;
+    let component = compile(engine, wasm)?;
     if let Err(error) = store(&component, &path) {
         tracing::warn!("cannot cache compiled code in {}: {error:#}", folder.display());
     }
     Ok(component)
+}
+
+fn compile(engine: &Engine, wasm: &[u8]) -> Result<Component> {
+    let component = Component::from_binary(engine, wasm);
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    return_free_memory();
+    component.map_err(anyhow::Error::from).context("cannot compile it")
+}
+
+/// glibc keeps what the compiler's threads have freed: about 100 MiB, and more after each swap.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[expect(unsafe_code, reason = "the standard library has no such call")]
+fn return_free_memory() {
+    // SAFETY: this is glibc's signature. It takes any padding, on any thread, and touches only free memory.
+    unsafe extern "C" {
+        safe fn malloc_trim(padding: usize) -> std::ffi::c_int;
+    }
+    malloc_trim(0);
 }
 
 #[expect(unsafe_code, reason = "wasmtime cannot check that a file holds its own output")]
