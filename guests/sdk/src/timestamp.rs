@@ -48,7 +48,8 @@ impl FromStr for Timestamp {
 
     fn from_str(text: &str) -> Result<Self, InvalidTimestamp> {
         // jiff's range ends a day before the year 9999 does, and its last second is a common way to say "never".
-        let parsed = text.parse().or_else(|_| if text.starts_with("9999-12-3") { Ok(jiff::Timestamp::MAX) } else { Err(()) });
+        let parsed =
+            text.parse().or_else(|_| if text.starts_with("9999-12-3") { Ok(jiff::Timestamp::MAX) } else { Err(()) });
         let time = parsed.map_err(|()| InvalidTimestamp(text.to_owned()))?;
         Ok(Self(time.as_millisecond()))
     }

@@ -54,7 +54,9 @@ impl Feed {
                     if error.code == 404 {
                         self.rediscover.notify_one();
                     }
-                    if reported.replace(error.code) != Some(error.code) {
+                    // A reader may have another account to try, so it is the one to report a refused first list.
+                    let left_to_readers = error.code == 403 && version.is_none();
+                    if reported.replace(error.code) != Some(error.code) && !left_to_readers {
                         let cause = error.message.replace(char::is_control, " ");
                         tracing::warn!("cannot watch {}: {cause}", self.scope.kind.resource());
                     }

@@ -17,6 +17,8 @@ use crate::object::{Account, Filter, Kind};
 
 /// How many of a call's denials are kept for its report.
 const MAX_DENIALS: usize = 8;
+/// How many of the server's refusals a module remembers having logged.
+const MAX_LOGGED_REFUSALS: usize = 1024;
 /// More than a recording may hold. A guest can drop each answer and ask again, so its memory limit is no bound.
 const MAX_TRANSCRIPT_BYTES: usize = 64 << 20;
 /// What the cache keeps for a lookup beyond its query, roughly.
@@ -75,7 +77,7 @@ impl Reader {
         let account_first = account.is_some() && shelf.is_refused_to_host(&filter);
         let [first, second] = if account_first { [account, None] } else { [None, account] };
         let mut lookup = Lookup { filter, shape, account: first.cloned() };
-        match shelf.read(&lookup, reading).await {
+        let result = match shelf.read(&lookup, reading).await {
             Err(ReadError::Denied(refusal)) if account.is_some() => {
                 lookup.account = second.cloned();
                 let result = shelf.read(&lookup, reading).await;
@@ -83,6 +85,25 @@ impl Reader {
                 result.map_err(|error| if account_first { ReadError::Denied(refusal) } else { error })
             }
             result => result,
+        };
+        if let Err(ReadError::Denied(cause)) = &result {
+            self.log_once(format!(
+                "cannot watch {}: {}",
+                shelf.kind().resource(),
+                cause.replace(char::is_control, " ")
+            ));
+        }
+        result
+    }
+
+    fn log_once(&self, refusal: String) {
+        let mut logged = self.context.logged_refusals.lock();
+        if !logged.contains(&refusal) {
+            tracing::warn!("{refusal}");
+            if logged.len() >= MAX_LOGGED_REFUSALS {
+                logged.clear();
+            }
+            logged.insert(refusal);
         }
     }
 

@@ -1,6 +1,6 @@
 //! One version of one module at work.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -97,6 +97,7 @@ pub(super) struct Context {
     pub read_budget: Arc<Semaphore>,
     pub memories: Mutex<HashMap<SubjectId, Memory>>,
     pub status: Mutex<Status>,
+    pub logged_refusals: Mutex<HashSet<String>>,
     pub stopping: CancellationToken,
     admissions: Semaphore,
     tasks: TaskTracker,
@@ -131,6 +132,7 @@ impl Engine {
             plan_budget: Semaphore::new(limits.plan_bytes / 1024 + 1),
             read_budget: Arc::new(Semaphore::new(limits.plan_bytes.min(Semaphore::MAX_PERMITS))),
             memories: Mutex::default(),
+            logged_refusals: Mutex::default(),
             status: Mutex::new(Status { unlisted: reconcilers.iter().map(not_listed).collect(), ..Status::default() }),
             admissions: Semaphore::new(limits.concurrent_calls),
             tasks: TaskTracker::new(),

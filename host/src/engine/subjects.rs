@@ -31,7 +31,7 @@ impl Context {
                 }))
             };
             let error = self.list_subjects(index, &reader, members).await.err();
-            // What the server refuses the host is logged by the cache, once for all who wait for it.
+            // What the server refuses the host is logged by the reader, once for all who wait for it.
             let logged = matches!(error, Some(ReadError::Denied(_)))
                 && self.authority.account.is_none()
                 && reader.trail.lock().denials.is_empty();
