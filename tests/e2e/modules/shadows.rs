@@ -74,7 +74,9 @@ pub fn a_restart_writes_nothing(fixture: &Fixture) {
         json!({"source": fixture.file_source("guest.wasm"), "settings": {"group": "settled", "version": 1}});
     let module = fixture.create("settled", json!({"candidate": candidate}));
     module.subjects.expect_served_by(0);
-    expect_differences(&module, 1);
+    // Until the candidate has seen the other version's write, it would write the output too.
+    let sample = json!(["patch ConfigMap settled/probe: data.version"]);
+    eventually_eq("the sample", || module.field("/status/differences/sample"), sample);
     module.expect("Healthy", "NoFailures", "");
     module.expect("CandidateReady", "NoFailures", "");
     module.expect_event("Normal", "Loaded");
