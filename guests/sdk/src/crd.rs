@@ -125,7 +125,10 @@ impl Crd {
     /// The manifest.
     pub fn build(mut self) -> Value {
         if self.preserve_unknown_fields {
+            // The server refuses the mark on an object's own metadata.
+            let metadata = self.schema["properties"]["metadata"].clone();
             preserve_everywhere(&mut self.schema);
+            self.schema["properties"]["metadata"] = metadata;
         }
         let mut version = json!({"name": self.kind.version(), "served": true, "storage": true});
         if self.schema["properties"].get("status").is_some() {
@@ -302,7 +305,8 @@ fn subschemas(node: &mut Map<String, Value>) -> impl Iterator<Item = &mut Value>
 
 fn preserve_everywhere(schema: &mut Value) {
     let Value::Object(node) = schema else { return };
-    if node.contains_key("properties") {
+    // A struct with no fields has no `properties`, and a map keeps its keys anyway.
+    if node.get("type").is_some_and(|name| name == "object") && !node.contains_key("additionalProperties") {
         node.insert(PRESERVE.into(), true.into());
     }
     subschemas(node).for_each(preserve_everywhere);
@@ -332,6 +336,16 @@ mod tests {
         conditions: Conditions,
         #[serde(flatten)]
         rest: Map<String, Value>,
+    }
+
+    #[test]
+    fn a_struct_with_no_fields_can_keep_unknown_ones() {
+        #[derive(JsonSchema)]
+        struct Opaque {}
+        let crd = Crd::new(&Kind::new("a.example/v1", "A"), "as").spec::<Opaque>().preserve_unknown_fields().build();
+        let fields = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"];
+        assert_eq!(fields["spec"][PRESERVE], true);
+        assert_eq!(fields["metadata"], json!({"type": "object"}));
     }
 
     #[test]
