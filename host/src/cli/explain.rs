@@ -89,6 +89,7 @@ impl Args {
 
     async fn modules(&self, engine: &Arc<Engine>) -> Result<Vec<(RunnerConfig, RecordedModule)>> {
         let (loader, mut sources, mut modules) = (Loader::new(&self.fetch)?, self.modules.clone(), Vec::new());
+        let _progress = sources.is_empty().then(|| spinner("loading modules, which takes a while the first time"));
         if sources.is_empty() {
             let (fetch, module_dir) = (self.fetch.clone(), self.module_dir.clone());
             let options = Options { fetch, module_dir, recorder: None, stopping: CancellationToken::new() };

@@ -57,6 +57,30 @@ function apply(target, body) {
   return write;
 }
 
+function reconcile(request) {
+  const plan = new Plan();
+  const key = request.subject();
+  const greeting = readGreeting(key);
+  if (!greeting) return plan; // It is gone, and the garbage collector takes its ConfigMaps.
+  const { uid } = greeting.metadata;
+  const { salutation = "Hello" } = decode(request.settings());
+  const owner = { ...GREETING, name: key.name, uid, controller: true };
+  const metadata = { labels: { [MANAGED_BY]: NAME }, ownerReferences: [owner] };
+  const configMap = (name) => ({ kind: CONFIG_MAP, key: { namespace: key.namespace, name } });
+
+  const wanted = new Map(greeting.spec.audience.map((who) => [`${key.name}-${who}`, `${salutation}, ${who}!`]));
+  const status = apply({ kind: GREETING, key }, { status: { greeted: wanted.size } });
+  status.subresource("status");
+  for (const [name, text] of wanted) {
+    status.after(plan.addWrite(apply(configMap(name), { metadata, data: { text } })));
+  }
+  for (const name of ownedConfigMaps(key.namespace, uid)) {
+    if (!wanted.has(name)) plan.addWrite(new Write(configMap(name), { tag: "delete" }));
+  }
+  plan.addWrite(status);
+  return plan;
+}
+
 export const reconciling = {
   describe() {
     const description = new Description(NAME, "0.1.0");
@@ -71,26 +95,11 @@ export const reconciling = {
   },
 
   reconcile(request) {
-    const plan = new Plan();
-    const key = request.subject();
-    const greeting = readGreeting(key);
-    if (!greeting) return plan; // It is gone, and the garbage collector takes its ConfigMaps.
-    const { uid } = greeting.metadata;
-    const { salutation = "Hello" } = decode(request.settings());
-    const owner = { ...GREETING, name: key.name, uid, controller: true };
-    const metadata = { labels: { [MANAGED_BY]: NAME }, ownerReferences: [owner] };
-    const configMap = (name) => ({ kind: CONFIG_MAP, key: { namespace: key.namespace, name } });
-
-    const wanted = new Map(greeting.spec.audience.map((who) => [`${key.name}-${who}`, `${salutation}, ${who}!`]));
-    const status = apply({ kind: GREETING, key }, { status: { greeted: wanted.size } });
-    status.subresource("status");
-    for (const [name, text] of wanted) {
-      status.after(plan.addWrite(apply(configMap(name), { metadata, data: { text } })));
+    try {
+      return reconcile(request);
+    } catch (error) {
+      // The host takes only a string. A failed read has its message in the payload.
+      throw error.payload?.val ?? String(error);
     }
-    for (const name of ownedConfigMaps(key.namespace, uid)) {
-      if (!wanted.has(name)) plan.addWrite(new Write(configMap(name), { tag: "delete" }));
-    }
-    plan.addWrite(status);
-    return plan;
   },
 };

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from componentize_py_types import Err
 from wit_world import exports
 from wit_world.imports.cluster import Query
 from wit_world.imports.describing import Description, Permission, Reconciler, Verb
@@ -95,6 +96,13 @@ class Reconciling(exports.Reconciling):
         return description
 
     def reconcile(self, request: Request) -> Plan:
+        try:
+            return self.plan(request)
+        except Err as failed_read:
+            # The host takes only a string.
+            raise Err(failed_read.value.value) from None
+
+    def plan(self, request: Request) -> Plan:
         plan, key = Plan(), request.subject()
         greeting = read_greeting(key)
         if greeting is None:

@@ -46,18 +46,18 @@ impl Fixture {
 }
 
 /// Oldest first.
-fn recordings(folder: &Path, sort: &str) -> Vec<PathBuf> {
+pub fn recordings(folder: &Path, sort: &str) -> Vec<PathBuf> {
     let files = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
     let mut files: Vec<_> = files.filter(|file| file.to_str().unwrap().contains(&format!("-{sort}-"))).collect();
     files.sort();
     files
 }
 
-fn read(file: &Path) -> Value {
+pub fn read(file: &Path) -> Value {
     serde_json::from_slice(&fs::read(file).unwrap_or_default()).unwrap_or_default()
 }
 
-fn replay(file: &Path) -> Command {
+pub fn replay(file: &Path) -> Command {
     let mut command = kubewright();
     command.arg("replay").arg(file);
     command
@@ -161,6 +161,8 @@ fn explain_shows_reads_plan_and_log_and_writes_nothing(fixture: &Fixture) {
     ] {
         assert!(shown.contains(part), "no {part:?} in:\n{shown}");
     }
+    // The guest's own log lines are not redacted, so they must not go to standard error as well.
+    assert!(!String::from_utf8_lossy(&explain.output().unwrap().stderr).contains("flood"));
     let json = stdout_of(explain.args(["-o", "json"]));
     assert!(
         [PASSWORD, ENCODED_PASSWORD, "\u{1b}"].iter().all(|text| !shown.contains(text) && !json.contains(text)),

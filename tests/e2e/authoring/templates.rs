@@ -1,8 +1,11 @@
 //! The Python and JavaScript templates, unedited. The tutorial's test covers the Rust one.
 
-use kubewright_tests::{ControlPlane, eventually_eq, kubewright, stdout_of};
-use serde_json::json;
+use std::fs;
 
+use kubewright_tests::{ControlPlane, eventually_eq, eventually_some, kubewright, stdout_of};
+use serde_json::{Value, json};
+
+use super::recordings::{read, recordings, replay};
 use super::{CACHE, shell};
 
 fn builds_passes_its_test_and_runs(language: &str, builder: &str, test: &str) {
@@ -15,7 +18,8 @@ fn builds_passes_its_test_and_runs(language: &str, builder: &str, test: &str) {
     let (component, cache) = (project.join("my-greeter.wasm"), folder.path().join(CACHE));
     let plane = ControlPlane::start();
     plane.install_crds_yaml(&stdout_of(kubewright().arg("crds").arg(&component).arg("--cache-dir").arg(&cache)));
-    let _host = plane.host().cache_dir(cache).module(&component).set("my-greeter.salutation=Grüß dich").start();
+    let recorded = folder.path().join("recordings");
+    let _host = plane.host().cache_dir(cache.clone()).args(["--record", recorded.to_str().unwrap()]).module(&component).set("my-greeter.salutation=Grüß dich").start();
     plane.kubectl(["apply", "-f", project.join("samples").to_str().unwrap()]);
 
     let greetings = plane.api().objects("my-greeter.example.com/v1alpha1", "Greeting").within("default");
@@ -24,6 +28,17 @@ fn builds_passes_its_test_and_runs(language: &str, builder: &str, test: &str) {
     assert_eq!(config_maps.field("hello-moon", "/data/text"), "Grüß dich, moon!");
     greetings.patch("hello", json!({"spec": {"audience": ["world"]}}));
     eventually_eq("the pruned ConfigMap", || config_maps.get("hello-moon"), None);
+
+    let file = eventually_some("a recording", || recordings(&recorded, "wrote").into_iter().next());
+    let replayed = || {
+        let output = replay(&file).args(["-o", "json", "--cache-dir"]).arg(&cache).output().unwrap();
+        serde_json::from_slice::<Value>(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
+    };
+    let mut recording = read(&file);
+    assert_eq!(replayed(), recording["result"]);
+    recording["reads"][0]["answer"] = json!({"error": {"denied": "not yours"}});
+    fs::write(&file, recording.to_string()).unwrap();
+    assert_eq!(replayed(), json!({"error": "not yours"}));
 }
 
 #[test]
