@@ -19,7 +19,13 @@ fn builds_passes_its_test_and_runs(language: &str, builder: &str, test: &str) {
     let plane = ControlPlane::start();
     plane.install_crds_yaml(&stdout_of(kubewright().arg("crds").arg(&component).arg("--cache-dir").arg(&cache)));
     let recorded = folder.path().join("recordings");
-    let _host = plane.host().cache_dir(cache.clone()).args(["--record", recorded.to_str().unwrap()]).module(&component).set("my-greeter.salutation=Grüß dich").start();
+    let _host = plane
+        .host()
+        .cache_dir(cache.clone())
+        .args(["--record", recorded.to_str().unwrap()])
+        .module(&component)
+        .set("my-greeter.salutation=Grüß dich")
+        .start();
     plane.kubectl(["apply", "-f", project.join("samples").to_str().unwrap()]);
 
     let greetings = plane.api().objects("my-greeter.example.com/v1alpha1", "Greeting").within("default");
