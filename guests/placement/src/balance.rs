@@ -1,9 +1,9 @@
 //! The Balance prioritizer: a cluster scores less the more decisions of other Placements list it.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 
 use kubewright_sdk::prelude::*;
+use rustc_hash::FxHashMap;
 
 use crate::api::{DECISION, Decision};
 use crate::current::Current;
@@ -32,7 +32,7 @@ struct Name<'a> {
 pub fn scores(cluster: &Cluster, candidates: &[Candidate], current: &Current) -> Result<Vec<i64>> {
     let json = cluster.query(&DECISION).project(["status.decisions.clusterName"]).untracked().list_json()?;
     let all: Vec<Listed> = serde_json::from_str(str::from_utf8(&json)?)?;
-    let mut uses = HashMap::<&str, u32>::new();
+    let mut uses = FxHashMap::<&str, u32>::default();
     for name in all.iter().flat_map(|decision| &decision.status).flat_map(|status| &status.decisions) {
         *uses.entry(&name.cluster).or_default() += 1;
     }

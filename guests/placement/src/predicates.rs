@@ -160,18 +160,34 @@ pub struct Search<'a, 'r> {
 impl<'a> Search<'a, '_> {
     /// The matching clusters, in name order.
     pub fn run(&self, predicates: &[Predicate]) -> Result<(Vec<Candidate<'a>>, CelReport)> {
-        let mut matched: Vec<Candidate> = Vec::new();
-        let mut report = CelReport::default();
         let read_scores = |name: &str| self.scores.named(name);
         let context = cel::Context::new(&read_scores);
+        let (matched, mut report) = self.among(predicates, &context, true)?;
+        // The cause may be a misspelt label, which only shows as an error in the clusters that the queries left out.
+        if matched.is_empty() && report.errors.is_empty() && predicates.iter().any(|each| !each.cel.labels.0.is_empty())
+        {
+            report = self.among(predicates, &context, false)?.1;
+        }
+        Ok((matched, report))
+    }
+
+    fn among(
+        &self,
+        predicates: &[Predicate],
+        context: &cel::Context,
+        with_cel_labels: bool,
+    ) -> Result<(Vec<Candidate<'a>>, CelReport)> {
+        let mut matched: Vec<Candidate> = Vec::new();
+        let mut report = CelReport::default();
         for predicate in predicates {
             let fields: BTreeSet<Path> = predicate.fields().chain(self.fields.iter().cloned()).collect();
             let mut refused = BTreeSet::new();
             for set in &self.sets.eligible {
                 let Some(members) = &set.members else { continue };
                 let known = matched.len();
+                let query = self.cluster.query(&CLUSTER).matching(members).project(fields.clone());
                 for (cluster, json) in
-                    predicate.read(self.cluster.query(&CLUSTER).matching(members).project(fields.clone()))?
+                    predicate.read(if with_cel_labels { query.matching(&predicate.cel.labels) } else { query })?
                 {
                     let name = &cluster.metadata.name;
                     if matched[..known].binary_search_by(|other| other.name().cmp(name)).is_ok()
@@ -179,7 +195,7 @@ impl<'a> Search<'a, '_> {
                     {
                         continue;
                     }
-                    let verdict = json.map_or(Ok(Ok(true)), |json| predicate.cel.matches(json.get(), &context))?;
+                    let verdict = json.map_or(Ok(Ok(true)), |json| predicate.cel.matches(json.get(), context))?;
                     if report.judge(name, verdict, self.current) {
                         matched.push(Candidate { cluster, set: &set.name, predicate: predicate.index, avoided: false });
                     } else {

@@ -48,7 +48,6 @@ impl<'a> Context<'a> {
     }
 
     fn all_hold(&self, expressions: &[IdedExpr], scope: &cel::Context) -> Verdict {
-        self.state().meter.start_predicate();
         for expression in expressions {
             self.state().meter.start_expression();
             let result = cel::Value::resolve_val(expression, scope);
@@ -117,7 +116,9 @@ fn weigh<'c, 'v>(mut arguments: Vec<CowVal<'c, 'v>>, state: &mut State) -> Resul
 }
 
 fn items<'c, 'v>(arguments: Vec<CowVal<'c, 'v>>, state: &mut State) -> Result<CowVal<'c, 'v>, Fault> {
+    let each = number(&arguments[1])?;
     let range = weigh(arguments, state)?;
+    state.meter.charge(range.as_sizer().map_or(0, |items| items.size().inner().unsigned_abs()) * each)?;
     let Some(map) = range.downcast_ref::<CelMap>() else { return Ok(range) };
     Ok(CowVal::owned(CelList::from(map.keys().sorted().map(|key| key.inner().clone_as_boxed()).collect_vec())))
 }

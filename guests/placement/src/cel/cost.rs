@@ -1,7 +1,7 @@
 //! The crate's evaluator has no hook for counting, so calls that feed the [meter](super::meter) go into the tree.
 //!
-//! Each part that may be skipped or repeated pays in advance for the steps that it is sure to take, at cel-go's rates.
-//! The crate tells macros by their shape, so what is added goes inside that shape.
+//! A part that may be skipped pays in advance for the steps that it is sure to take, at cel-go's rates, and a loop pays
+//! for all its items. The crate tells a macro's step by its shape, so that shape is left as it is.
 
 use std::mem::take;
 
@@ -15,7 +15,8 @@ use super::tree::{call, children, node, number};
 pub const PAY: &str = "@pay";
 /// `@weigh(value)` counts the value's size, and gives it back.
 pub const WEIGH: &str = "@weigh";
-/// `@items(range)` does too, but gives a map's keys, in order: a loop must not differ from one pass to the next.
+/// `@items(range, cost)` does too, and pays for each item. Of a map it gives the keys, in order: a loop must not differ
+/// from one pass to the next.
 pub const ITEMS: &str = "@items";
 
 pub const LIST_COST: u64 = 10;
@@ -37,15 +38,17 @@ fn price(expression: &mut IdedExpr, in_loop: bool) -> u64 {
         Expr::Comprehension(fold) => {
             let once = price(&mut fold.iter_range, in_loop) + price(&mut fold.accu_init, in_loop);
             let each = price(&mut fold.loop_cond, true) + price(&mut fold.loop_step, true);
-            prepay(&mut fold.loop_step, each.max(1));
-            fold.iter_range = call(ITEMS, [take(&mut fold.iter_range)]);
+            fold.iter_range = call(ITEMS, [take(&mut fold.iter_range), number(each)]);
             return once + price(&mut fold.result, in_loop);
         }
         Expr::Call(CallExpr { func_name, args, .. }) => match (func_name.as_str(), &mut args[..]) {
             (LOGICAL_AND | LOGICAL_OR, [left, right]) if is_accumulator(left) => return 1 + price(right, in_loop),
             (ADD, [left, right]) if is_accumulator(left) => return 2 + price(right, in_loop),
+            (CONDITIONAL, [guard, step, otherwise]) if is_accumulator(otherwise) => {
+                return price(guard, in_loop) + price(step, in_loop);
+            }
             (LOGICAL_AND | LOGICAL_OR | CONDITIONAL, [first, rest @ ..]) => {
-                rest.iter_mut().filter(|other| !is_accumulator(other)).for_each(|other| branch(other, in_loop));
+                rest.iter_mut().for_each(|other| branch(other, in_loop));
                 return price(first, in_loop);
             }
             (name, [outer, key]) if ACCESSES.contains(&name) => {
@@ -63,7 +66,8 @@ fn price(expression: &mut IdedExpr, in_loop: bool) -> u64 {
 fn branch(expression: &mut IdedExpr, in_loop: bool) {
     let cost = price(expression, in_loop);
     if cost > 0 {
-        prepay(expression, cost);
+        let unreached = node(Expr::Literal(LiteralValue::Null));
+        *expression = call(CONDITIONAL, [call(PAY, [number(cost)]), take(expression), unreached]);
     }
 }
 
@@ -85,21 +89,6 @@ fn operand(expression: &mut IdedExpr, in_loop: bool) -> u64 {
 /// Prices what a field or an item is taken from. An attribute is only borrowed.
 fn container(expression: &mut IdedExpr, in_loop: bool) -> u64 {
     if is_attribute(expression) { price(expression, in_loop) } else { operand(expression, in_loop) }
-}
-
-fn prepay(expression: &mut IdedExpr, cost: u64) {
-    if let Expr::Call(CallExpr { func_name, args, .. }) = &mut expression.expr {
-        match (func_name.as_str(), &mut args[..]) {
-            (LOGICAL_AND | LOGICAL_OR, [left, body]) if is_accumulator(left) => return prepay(body, cost),
-            (CONDITIONAL, [guard, _, otherwise]) if is_accumulator(otherwise) => return prepay(guard, cost),
-            (ADD, [left, IdedExpr { expr: Expr::List(added), .. }]) if is_accumulator(left) => {
-                return added.elements.iter_mut().for_each(|item| prepay(item, cost));
-            }
-            _ => {}
-        }
-    }
-    let unreached = node(Expr::Literal(LiteralValue::Null));
-    *expression = call(CONDITIONAL, [call(PAY, [number(cost)]), take(expression), unreached]);
 }
 
 fn is_accumulator(expression: &IdedExpr) -> bool {

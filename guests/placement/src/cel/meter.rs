@@ -6,9 +6,8 @@
 use super::Fault;
 
 const EXPRESSION_COST: u64 = 1_000_000;
-const PREDICATE_COST: u64 = 10_000_000;
-/// Well inside the host's default time limit for a call.
-const PLACEMENT_WORK: u64 = 15_000_000;
+/// A few seconds' worth, so that it comes before the host's time limit. OCM's 10,000,000 for a predicate would not.
+const PLACEMENT_WORK: u64 = 6_000_000;
 const BYTES_PER_UNIT_OF_WORK: usize = 32;
 /// The most that one value may weigh.
 const VALUE_BYTES: usize = 4 << 20;
@@ -19,7 +18,6 @@ const EXPRESSION_BYTES: usize = 64 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Limit {
     ExpressionCost,
-    PredicateCost,
     Memory,
     PlacementWork,
 }
@@ -28,7 +26,6 @@ impl std::fmt::Display for Limit {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Limit::ExpressionCost => write!(f, "the cost limit of {EXPRESSION_COST} for an expression"),
-            Limit::PredicateCost => write!(f, "the cost limit of {PREDICATE_COST} for a predicate"),
             Limit::Memory => write!(f, "the memory limit for an expression"),
             Limit::PlacementWork => write!(f, "the cost limit of {PLACEMENT_WORK} for a Placement"),
         }
@@ -40,15 +37,10 @@ pub struct Meter {
     expression_cost: u64,
     expression_bytes: usize,
     heaviest: usize,
-    predicate_cost: u64,
     work: u64,
 }
 
 impl Meter {
-    pub fn start_predicate(&mut self) {
-        self.predicate_cost = 0;
-    }
-
     pub fn start_expression(&mut self) {
         (self.expression_cost, self.expression_bytes, self.heaviest) = (0, 0, 0);
     }
@@ -60,7 +52,6 @@ impl Meter {
 
     pub fn charge(&mut self, cost: u64) -> Result<(), Fault> {
         self.expression_cost += cost;
-        self.predicate_cost += cost;
         self.work(cost)
     }
 
@@ -82,8 +73,6 @@ impl Meter {
             Limit::PlacementWork
         } else if self.heaviest > VALUE_BYTES || self.expression_bytes > EXPRESSION_BYTES {
             Limit::Memory
-        } else if self.predicate_cost > PREDICATE_COST {
-            Limit::PredicateCost
         } else if self.expression_cost > EXPRESSION_COST {
             Limit::ExpressionCost
         } else {

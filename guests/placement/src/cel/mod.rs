@@ -8,6 +8,7 @@ mod check;
 mod context;
 mod cost;
 mod fields;
+mod labels;
 mod library;
 mod meter;
 mod subject;
@@ -61,6 +62,8 @@ pub type Verdict = Result<bool, Fault>;
 pub struct Selector {
     expressions: Vec<IdedExpr>,
     fields: BTreeSet<Path>,
+    /// No cluster without these can match.
+    pub labels: kubewright_sdk::Selector,
     /// The verdict of expressions that read nothing, and so judge all clusters alike.
     constant: OnceCell<Verdict>,
 }
@@ -77,6 +80,7 @@ impl Selector {
     fn add(&mut self, source: &str) -> Result<(), String> {
         let mut expression = tree::parse(source)?;
         self.fields.extend(fields::read_by(&expression));
+        self.labels.0.extend(labels::required_by(&expression).unwrap_or_default().0);
         check::check(&mut expression)?;
         cost::instrument(&mut expression);
         self.expressions.push(expression);

@@ -41,6 +41,12 @@ fn nested_loops(depth: usize) -> String {
     (0..depth).fold("true".into(), |body, level| format!("[0,1,2,3,4,5,6,7,8,9].all(v{level}, {body})"))
 }
 
+fn cost(source: &str) -> u64 {
+    let context = Context::new(&read_scores);
+    compile(source).unwrap().matches(r#"{"metadata": {"name": "eu-1"}}"#, &context).unwrap().ok();
+    context.state().meter.expression_cost()
+}
+
 fn fields_of(source: &str) -> Vec<String> {
     compile(source).unwrap().fields().iter().map(|path| path.join(".")).collect()
 }
@@ -80,8 +86,11 @@ fn an_expression_may_loop_100_000_times_but_not_a_million() {
 
 #[test]
 fn a_predicate_may_hold_ten_such_loops_but_not_thirty() {
-    assert_eq!(judge_all(&vec![nested_loops(5); 10]), Ok(true));
-    assert_eq!(judge_all(&vec![nested_loops(5); 30]), Err(Fault::Limit(Limit::PredicateCost)));
+    // This costs as much as they do, but ends at its first item.
+    let short = format!("[{}].exists(x, [{}] != [])", "0, ".repeat(1000), "[], ".repeat(43));
+    assert!(cost(&short).abs_diff(cost(&nested_loops(5))) < 10_000);
+    assert_eq!(judge_all(&vec![short.clone(); 10]), Ok(true));
+    assert_eq!(judge_all(&vec![short; 30]), Err(Fault::Limit(Limit::PlacementWork)));
 }
 
 #[test]
@@ -95,11 +104,6 @@ fn loops_are_counted_even_when_every_step_fails_or_is_filtered_out() {
 
 #[test]
 fn scores_and_parse_json_cost_what_ocm_charges() {
-    let cost = |source: &str| {
-        let context = Context::new(&read_scores);
-        let _ = compile(source).unwrap().matches(r#"{"metadata": {"name": "eu-1"}}"#, &context);
-        context.state().meter.expression_cost()
-    };
     assert_eq!(cost("managedCluster.scores('usage')"), 1 + 10 + 2 * 31);
     assert_eq!(cost(r#"'{"a": [1, {}], "b": 2}'.parseJSON()"#), 3 + 2 * 30 + 10);
     assert_eq!(cost("managedCluster.metadata.name == 'eu-1'"), 3 + 1);
@@ -132,6 +136,32 @@ fn size_and_nesting_have_limits() {
     ];
     for source in beyond {
         assert!(compile(&source).is_err(), "{source:.30}");
+    }
+}
+
+#[test]
+fn only_labels_that_every_match_must_have_go_into_the_query() {
+    let required = |source: &str| {
+        let terms = compile(&source.replace("labels", "managedCluster.metadata.labels")).unwrap().labels.0;
+        Vec::from_iter(terms.iter().map(|term| format!("{}={}", term.key, term.values.join("|"))))
+    };
+    assert_eq!(
+        required("labels.a == 'x' && true && 'y' == labels['b'] && labels.c in ['x', 'y']"),
+        ["a=x", "b=y", "c=x|y"]
+    );
+    let open = [
+        "labels.a == 'x' || true",
+        "!(labels.a == 'x')",
+        "labels.a != 'x'",
+        "labels.a in ['x', labels.b]",
+        "labels.a in []",
+        "labels.a == 'no label value'",
+        "labels['a,b'] == 'x'",
+        "labels.?a.orValue('x') == 'x'",
+        "managedCluster.metadata.annotations.a == 'x'",
+    ];
+    for source in open {
+        assert_eq!(required(source), [""; 0], "{source}");
     }
 }
 

@@ -4,5 +4,4 @@ mod hub;
 mod mistakes;
 mod properties;
 mod ranking;
-mod recorded;
 mod upkeep;

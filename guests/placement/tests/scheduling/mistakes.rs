@@ -114,12 +114,20 @@ fn an_unsatisfied_placement_counts_what_fell_at_each_stage() {
         "sick",
         json!({"metadata": {"labels": {"env": "prod"}}, "spec": {"taints": [{"key": "t", "effect": "NoSelect"}]}}),
     );
-    hub.place(json!({"numberOfClusters": 3, "predicates": cel("managedCluster.metadata.labels.env == 'prod'")}));
+    hub.place(json!({"numberOfClusters": 3, "predicates": cel("managedCluster.metadata.labels.env != 'dev'")}));
     assert_eq!(
         hub.satisfied().message,
         "2 cluster decisions unscheduled. Of 4 candidates, 2 failed the predicates (1 with a CEL error, such as bare: \
          No such key: env), 1 had a taint that is not tolerated, and 1 are selected"
     );
+}
+
+#[test]
+fn a_misspelt_label_in_cel_is_named() {
+    let mut hub = Hub::with_clusters([""; 0]);
+    hub.labelled("a", json!({"env": "prod"}));
+    hub.place(json!({"predicates": cel("managedCluster.metadata.labels.evn == 'prod'")}));
+    assert!(hub.satisfied().message.contains("a: No such key: evn"), "{}", hub.satisfied().message);
 }
 
 #[test]
