@@ -61,7 +61,7 @@ fn disturb(world: &mut World, asked: &mut BTreeMap<&str, i32>, random: &mut Rng)
             let replicas = random.i32(0..14);
             let applied = world.get(&kind, shop(name))["metadata"]["labels"][p("applied-replicas")].take();
             // A write of the count that the controller applied cannot be told from no write.
-            if applied != replicas.to_string() {
+            if applied != replicas.to_string().as_str() {
                 world.fake.patch(&kind, &shop(name), json!({"spec": {"replicas": replicas}}));
                 asked.insert(name, replicas);
             }

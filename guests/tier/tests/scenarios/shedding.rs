@@ -111,8 +111,10 @@ fn an_autoscaler_of_another_groups_deployment_is_no_exception() {
 
 #[test]
 fn a_workload_that_becomes_an_exception_is_restored_at_once() {
+    type Change<'a> = &'a dyn Fn(&mut World);
+
     let no_shed = || json!({"metadata": {"labels": {p("no-shed"): "true"}}});
-    let cases: [(&str, &dyn Fn(&mut World)); 4] = [
+    let cases: [(&str, Change); 4] = [
         ("NoShed", &|world| world.edit_web(no_shed())),
         ("NoShed", &|world| world.patch(&TIER, Key::cluster("std"), no_shed())),
         ("Self", &|world| world.fake.set_host(None, Some(DEPLOYMENT.at(shop("web"))))),
