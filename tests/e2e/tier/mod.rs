@@ -1,5 +1,4 @@
-//! Tier on a real control plane. The acceptance scenarios have their numbers in their names. guests/tier/tests has
-//! the same rules with a controlled clock, and their rarer cases.
+//! Tier on a real control plane. guests/tier/tests has the same rules with a controlled clock, and their rarer cases.
 
 mod cluster;
 mod definition;
