@@ -8,6 +8,7 @@ mod prepare;
 mod reader;
 mod report;
 mod runner;
+mod schema_cost;
 mod sightings;
 mod subjects;
 

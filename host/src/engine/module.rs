@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
+use super::schema_cost;
 use crate::contract::{Answer, Ask, Description, ReadError, Reads};
 use crate::sandbox::{CallError, Limits, Program};
 
@@ -88,6 +89,7 @@ fn validate(description: &Description, program: &Program) -> Result<()> {
 fn check_settings(description: &Description, settings: &Value) -> Result<()> {
     const LOCATION: &str = "urn:kubewright:settings";
     let Some(schema) = &description.settings_schema else { return Ok(()) };
+    schema_cost::check(schema, settings).context("its settings schema is refused")?;
     let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
     // The default loader would let a guest's `$ref` read the host's files.
     compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
