@@ -3,6 +3,9 @@
 mod cosign;
 mod credentials;
 pub mod layout;
+#[cfg(test)]
+mod tests;
+mod token;
 
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
@@ -13,13 +16,13 @@ use bytes::Bytes;
 use futures::{FutureExt, Stream, TryStreamExt};
 use http::{HeaderValue, StatusCode, header};
 use oci_client::client::{Certificate, CertificateEncoding, ClientConfig, ClientProtocol};
-use oci_client::errors::OciDistributionError;
 use oci_client::manifest::{
     IMAGE_MANIFEST_LIST_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE,
     OciDescriptor,
 };
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
+use reqwest::{RequestBuilder, Response};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
@@ -49,8 +52,8 @@ pub struct Access {
 pub struct Repository {
     reference: Reference,
     client: Client,
-    /// For manifests, which `client` would read to their end however long they are.
-    documents: reqwest::Client,
+    /// For pulls: `client` would read tokens, manifests and refusals to their end, however long they are.
+    downloads: reqwest::Client,
     url: String,
     login: RegistryAuth,
 }
@@ -59,7 +62,7 @@ impl Repository {
     pub async fn open(reference: &Reference, access: &Access, operation: RegistryOperation) -> Result<Self> {
         let authorities = parse_authorities(&access.authorities)?;
         let roots: Vec<_> = authorities.iter().map(reqwest::Certificate::try_from).collect::<Result<_, _>>()?;
-        let documents = reqwest::Client::builder()
+        let downloads = reqwest::Client::builder()
             .tls_certs_merge(roots)
             .https_only(!access.plain_http)
             .connect_timeout(CONNECT_TIMEOUT)
@@ -79,16 +82,17 @@ impl Repository {
             true => ("http", ""),
             false => ("https", " (plain HTTP needs --plain-http or spec.plainHTTP)"),
         };
-        let token = match client.auth(reference, &login, operation).await {
-            Err(OciDistributionError::AuthenticationFailure(_)) => bail!("{registry} gave no token: {BAD_LOGIN}"),
-            token => token.with_context(|| format!("cannot reach the registry {scheme}://{registry}{hint}"))?,
-        };
+        client.store_auth_if_needed(registry, &login).await;
+        let greeting = downloads.get(format!("{scheme}://{registry}/v2/")).send().await;
+        let greeting = greeting.with_context(|| format!("cannot reach the registry {scheme}://{registry}{hint}"))?;
+        let token = token::obtain(&downloads, greeting.headers(), reference.repository(), operation, &login).await;
+        let token = token.with_context(|| format!("{registry} gave no token"))?;
         Ok(Self {
             url: format!("{scheme}://{registry}/v2/{}", reference.repository()),
             reference: reference.clone(),
             login: token.map_or(login, RegistryAuth::Bearer),
             client,
-            documents,
+            downloads,
         })
     }
 
@@ -109,7 +113,9 @@ impl Repository {
         ensure!(size <= limit, "the layer is too large: {size} bytes, and the size limit is {limit}");
         let digest: Digest = layer.digest.parse()?;
         // By digest alone: a descriptor's `urls` would let a manifest send the host anywhere.
-        let stream = self.client.pull_blob_stream(&self.reference, digest.to_string().as_str()).await?;
+        let url = format!("{}/blobs/{digest}", self.url);
+        let response = logged_in(self.downloads.get(&url), &self.login).send().await?;
+        let stream = accepted(response, &url)?.bytes_stream();
         let bytes = read_capped(stream, size, progress).await.context("the layer is corrupt or cut short")?;
         digest.check(&bytes)?;
         Ok(bytes)
@@ -130,26 +136,34 @@ impl Repository {
     /// A manifest or an index, if there is one at `path`.
     async fn document(&self, path: &str) -> Result<Option<Vec<u8>>> {
         let url = format!("{}/{path}", self.url);
-        let request = self.documents.get(&url).header(header::ACCEPT, MANIFEST_TYPES.join(", "));
-        let request = match &self.login {
-            RegistryAuth::Anonymous => request,
-            RegistryAuth::Basic(user, password) => request.basic_auth(user, Some(password)),
-            RegistryAuth::Bearer(token) => request.bearer_auth(token),
-        };
-        let response = request.send().await?;
+        let request = self.downloads.get(&url).header(header::ACCEPT, MANIFEST_TYPES.join(", "));
+        let response = logged_in(request, &self.login).send().await?;
         match response.status() {
-            StatusCode::OK => {
-                let body = read_capped(response.bytes_stream(), MAX_MANIFEST_BYTES, |_| {}).await;
-                body.map(Some).with_context(|| format!("cannot read {url}"))
-            }
             StatusCode::NOT_FOUND => Ok(None),
             // Registries without the referrers API also answer so, and cosign then uses the fallback tag.
             StatusCode::BAD_REQUEST | StatusCode::NOT_ACCEPTABLE if path.starts_with("referrers/") => Ok(None),
-            status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
-                bail!("{url} answered {status}: {BAD_LOGIN}")
+            _ => {
+                let body = read_capped(accepted(response, &url)?.bytes_stream(), MAX_MANIFEST_BYTES, |_| {}).await;
+                body.map(Some).with_context(|| format!("cannot read {url}"))
             }
-            status => bail!("{url} answered {status}"),
         }
+    }
+}
+
+fn logged_in(request: RequestBuilder, login: &RegistryAuth) -> RequestBuilder {
+    match login {
+        RegistryAuth::Anonymous => request,
+        RegistryAuth::Basic(user, password) => request.basic_auth(user, Some(password)),
+        RegistryAuth::Bearer(token) => request.bearer_auth(token),
+    }
+}
+
+/// The body of a refusal is not read.
+fn accepted(response: Response, url: &str) -> Result<Response> {
+    match response.status() {
+        StatusCode::OK => Ok(response),
+        status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => bail!("{url} answered {status}: {BAD_LOGIN}"),
+        status => bail!("{url} answered {status}"),
     }
 }
 
@@ -189,18 +203,4 @@ where
         progress(length);
     }
     Ok(bytes)
-}
-
-#[cfg(test)]
-mod tests {
-    use futures::{StreamExt, stream};
-
-    use super::*;
-
-    #[tokio::test]
-    async fn a_body_is_read_up_to_its_limit_and_an_endless_one_is_refused() {
-        let endless = || stream::repeat_with(|| Ok::<_, std::io::Error>(Bytes::from_static(b"0123456789")));
-        assert_eq!(read_capped(endless().take(3), 30, |_| {}).await.unwrap().len(), 30);
-        assert!(read_capped(endless(), 30, |_| {}).await.is_err());
-    }
 }
