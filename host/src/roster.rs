@@ -62,6 +62,11 @@ impl Roster {
         names.map(|name| (name.clone(), self.fence(&name))).collect()
     }
 
+    /// Whether the module is asked for and its Lease is not this replica's. Another may run what this one cannot load.
+    pub fn is_led_elsewhere(&self, name: &str) -> bool {
+        self.claims().get(name).is_some_and(|fence| !fence.is_open())
+    }
+
     /// Makes this the running version of its module.
     pub fn enlist(&self, runner: Arc<Runner>, digest: &str) {
         let name = runner.name().to_owned();
@@ -97,5 +102,24 @@ impl Roster {
 
     pub fn is_complete(&self) -> bool {
         self.complete.load(Ordering::Relaxed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, Instant};
+
+    use super::*;
+
+    #[test]
+    fn a_module_is_led_elsewhere_while_it_is_asked_for_and_its_fence_is_closed() {
+        let roster = Roster::new(true);
+        let claim = roster.claim("a");
+        assert!(roster.is_led_elsewhere("a"));
+        roster.fence("a").open_until(Instant::now() + Duration::from_secs(3600));
+        assert!(!roster.is_led_elsewhere("a"));
+        roster.fence("a").close();
+        drop(claim);
+        assert!(!roster.is_led_elsewhere("a"));
     }
 }

@@ -130,9 +130,10 @@ impl Keeper {
                 outcome.and(kept.map(drop).with_context(|| format!("cannot keep the webhook of module {module}")));
         }
         for stored in stored.values() {
-            let unwanted = complete && registration.points_here(stored);
+            let module = Registration::module_of(stored);
+            let unwanted = complete && registration.points_here(stored) && !self.roster.is_led_elsewhere(module);
             // A module that is still loading must find its webhook registered from its first call.
-            self.engine.set_webhook_registered(Registration::module_of(stored), !unwanted);
+            self.engine.set_webhook_registered(module, !unwanted);
             if unwanted {
                 registration.delete(stored).await.with_context(|| format!("cannot remove webhook {}", stored.key))?;
             }

@@ -20,11 +20,11 @@ use crate::serve::{Reply, respond, text};
 
 /// Room for an object and its old version, each of the 3 MiB that the API server takes.
 const MAX_REVIEW_BYTES: usize = 7 << 20;
-/// Bounds memory. Others wait their turn.
-const MAX_CONCURRENT_REVIEWS: usize = 32;
+/// Of all reviews in progress. Were they counted instead, one slow module's few would keep the others' waiting.
+const MAX_BYTES_IN_REVIEW: usize = 32 * MAX_REVIEW_BYTES;
 /// The longest that the API server waits for a webhook.
 const DEADLINE: Duration = Duration::from_secs(30);
-/// The API server sends a review at once, so a sender that trickles one must not keep its turn.
+/// The API server sends a review at once, so a sender that trickles one must not keep its room.
 const BODY_DEADLINE: Duration = Duration::from_secs(5);
 
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but kube uses it, and one provider is enough")]
@@ -39,14 +39,14 @@ pub fn acceptor(presented: Arc<Presented>) -> Result<TlsAcceptor, rustls::Error>
 
 pub struct Reviewer {
     roster: Arc<Roster>,
-    turns: Semaphore,
+    room: Semaphore,
 }
 
 type Refusal = (StatusCode, String);
 
 impl Reviewer {
     pub fn new(roster: Arc<Roster>) -> Self {
-        Self { roster, turns: Semaphore::new(MAX_CONCURRENT_REVIEWS) }
+        Self { roster, room: Semaphore::new(MAX_BYTES_IN_REVIEW) }
     }
 
     /// Answers `POST …/admit/MODULE`.
@@ -68,7 +68,8 @@ impl Reviewer {
         if body.size_hint().lower() > MAX_REVIEW_BYTES as u64 {
             return Err(too_large());
         }
-        let _turn = self.turns.acquire().await;
+        let bytes = body.size_hint().exact().unwrap_or(MAX_REVIEW_BYTES as u64);
+        let _room = self.room.acquire_many(bytes as u32).await;
         let request = read_request(body).await?;
         let mut response = json!({"uid": request["uid"], "allowed": true});
         let target = &request["resource"];
