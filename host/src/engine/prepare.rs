@@ -16,6 +16,8 @@ use crate::object::{Filter, Key, ObjectRef};
 use crate::write::{Outcome, Step, Target, normalise};
 
 const MAX_CAUSE_BYTES: usize = 1024;
+/// For one plan, which may have thousands of writes that the server refuses.
+const MAX_LOGGED_CAUSES: usize = 8;
 
 impl Reader {
     /// A denial refuses the whole plan. A target that cannot be had fails only its own write.
@@ -101,6 +103,7 @@ impl Reader {
 
     /// The server's refusal of a patch can quote the whole object, and a module hears of its failed writes.
     pub fn withhold_causes(&self, steps: &[Step], outcomes: &mut [Outcome]) {
+        let mut logged = 0;
         for (Step { write, target }, outcome) in steps.iter().zip(outcomes) {
             if let (Ok(Target { shelf, seen: Some(seen) }), Outcome::Failed(error)) = (target, outcome)
                 && !self.context.authority.shows_all_of(
@@ -112,7 +115,10 @@ impl Reader {
                 let withheld = format!("{} {}; the host's log has the server's words", error.code, error.reason);
                 let cause = without_values(&std::mem::replace(&mut error.message, withheld));
                 let cause = &cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)];
-                tracing::warn!("the server refused to write {}: {}", write.target, cause.escape_debug());
+                if logged < MAX_LOGGED_CAUSES {
+                    tracing::warn!("the server refused to write {}: {}", write.target, cause.escape_debug());
+                    logged += 1;
+                }
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use jiff::Timestamp;
@@ -26,6 +27,10 @@ const MAX_NOTE_BYTES: usize = 1024;
 const MAX_WORD_BYTES: usize = 128;
 /// How many of a subject's ended Events are remembered, so that their return is counted.
 const REMEMBERED: usize = 64;
+/// How many names a subject's failed runs may pile up.
+const MAX_ADDED: usize = 256;
+/// A plan can hold any number of Events that the server refuses.
+const WARNING_INTERVAL: Duration = Duration::from_secs(1);
 
 /// An event that is due.
 pub struct Occurrence<'a> {
@@ -41,6 +46,20 @@ pub struct Occurrence<'a> {
 pub struct EventMemory {
     current: HashSet<String>,
     ended: HashSet<String>,
+    /// The names that failed runs have added to those of the last plan.
+    added: usize,
+}
+
+impl EventMemory {
+    /// The names that need no sending. A subject that fails in new words each time starts afresh now and then.
+    fn begin(&mut self, complete: bool, due: usize) -> HashSet<String> {
+        self.added += due;
+        if complete || self.added > MAX_ADDED {
+            self.added = 0;
+            return std::mem::take(&mut self.current);
+        }
+        self.current.clone()
+    }
 }
 
 pub struct EventSender {
@@ -70,13 +89,21 @@ impl EventSender {
     pub fn new(module: &str, writer: Arc<Writer>) -> (Self, impl Future<Output = ()> + Send + use<>) {
         let (queue, mut jobs) = mpsc::channel(QUEUE);
         let jobs = futures::stream::poll_fn(move |context| jobs.poll_recv(context));
-        let work = jobs.for_each_concurrent(CONCURRENCY, move |job| deliver(writer.clone(), job));
+        let mut warned: Option<Instant> = None;
+        let deliveries = jobs.map(move |job| deliver(writer.clone(), job)).buffer_unordered(CONCURRENCY);
+        let work = deliveries.for_each(move |failure| {
+            if let Some(failure) = failure.filter(|_| warned.is_none_or(|at| at.elapsed() >= WARNING_INTERVAL)) {
+                tracing::warn!("{failure}");
+                warned = Some(Instant::now());
+            }
+            std::future::ready(())
+        });
         (Self { module: module.to_owned(), queue }, work)
     }
 
     /// Sends those that the subject's last plan did not hold. With `complete` false they add to that plan's.
     pub fn send(&self, due: &[Occurrence], complete: bool, memory: &mut EventMemory, now: Timestamp, busy: &Busy) {
-        let previous = if complete { std::mem::take(&mut memory.current) } else { memory.current.clone() };
+        let previous = memory.begin(complete, due.len());
         for Occurrence { event, regarding, related, account } in due {
             let once = event.key.as_ref().or(event.after.is_none().then_some(&event.message));
             let key = once.cloned().unwrap_or_else(|| fastrand::u64(..).to_string());
@@ -141,17 +168,19 @@ fn cut(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }
 
-async fn deliver(writer: Arc<Writer>, job: Job) {
+/// Returns a failure that is worth logging.
+async fn deliver(writer: Arc<Writer>, job: Job) -> Option<String> {
     let mut backoff = Backoff::default();
     for attempt in 1..=ATTEMPTS {
         match try_to_deliver(&writer, &job).await {
             Err(error) if error.is_transient() && attempt < ATTEMPTS => tokio::time::sleep(backoff.next_delay()).await,
             // Its namespace may be going, or another replica may have sent it.
-            Err(error) if matches!(error.code, 404 | 409) || error.message.contains("being terminated") => return,
-            Err(error) => return tracing::warn!("cannot send the Event {}: {}", job.key, error.message.escape_debug()),
-            Ok(()) => return,
+            Err(error) if matches!(error.code, 404 | 409) || error.message.contains("being terminated") => break,
+            Err(error) => return Some(format!("cannot send the Event {}: {}", job.key, error.message.escape_debug())),
+            Ok(()) => break,
         }
     }
+    None
 }
 
 async fn try_to_deliver(writer: &Writer, Job { key, body, account, novelty, .. }: &Job) -> Result<(), ApiError> {
@@ -175,4 +204,20 @@ async fn try_to_deliver(writer: &Writer, Job { key, body, account, novelty, .. }
     let precondition = Precondition::as_seen(existing.as_ref());
     let mutation = Mutation { precondition, account: account.clone(), ..Mutation::new(kind, key.clone(), operation) };
     writer.request(&mutation, Place::new(Priority::Background, None), &writer.stopping).await.transpose().map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn failures_in_new_words_do_not_pile_up() {
+        let mut memory = EventMemory::default();
+        for run in 0..10 * MAX_ADDED {
+            let known = memory.begin(false, 1);
+            assert!(run == 0 || known.contains(&(run - 1).to_string()));
+            memory.current.insert(run.to_string());
+            assert!(memory.current.len() <= MAX_ADDED + 1);
+        }
+    }
 }
