@@ -139,7 +139,10 @@ impl Reader {
             self.context.engine.require_account(account, reading).await?;
         }
 
-        let sighting = self.trail.lock().sightings.of(target);
+        let sighting = match write.operation {
+            Operation::Delete => self.trail.lock().sightings.to_delete(target),
+            _ => self.trail.lock().sightings.of(target),
+        };
         // Whether a write is needed tells of its target, so the module's own account must be able to read that.
         if let Some(account) = account.filter(|_| write.account.is_none() && sighting.is_none()) {
             self.context.engine.require_access(account, shelf.kind(), &filter).await?;

@@ -33,7 +33,18 @@ impl Sightings {
     }
 
     /// The object, or its proven absence. If reads disagree the oldest counts, and the write then conflicts.
-    pub fn of(&self, ObjectRef { kind, key }: &ObjectRef) -> Option<Option<Arc<Object>>> {
+    pub fn of(&self, target: &ObjectRef) -> Option<Option<Arc<Object>>> {
+        self.all(target).into_iter().min_by_key(|object| object.map(|object| object.version)).map(Option::<&_>::cloned)
+    }
+
+    /// The same for a delete, where any presence outweighs absence: a delete of what is absent is never sent, so it
+    /// could not conflict, and would pass for a success.
+    pub fn to_delete(&self, target: &ObjectRef) -> Option<Option<Arc<Object>>> {
+        let present = self.all(target).into_iter().flatten().min_by_key(|object| object.version);
+        present.map(|object| Some(object.clone())).or_else(|| self.of(target))
+    }
+
+    fn all(&self, ObjectRef { kind, key }: &ObjectRef) -> Vec<Option<&Arc<Object>>> {
         let (namespaces, names) = ([key.namespace.clone(), None], [Some(key.name.clone()), None]);
         let places = namespaces
             .iter()
@@ -41,6 +52,27 @@ impl Sightings {
         let reads = places.filter_map(|place| self.reads.get(&place)).flatten();
         let sightings =
             reads.filter_map(|(snapshot, complete)| Some(snapshot.find(key)).filter(|it| it.is_some() || *complete));
-        sightings.min_by_key(|object| object.map(|object| object.version)).map(Option::<&_>::cloned)
+        sightings.collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_delete_goes_by_the_read_that_found_the_object() {
+        let kind = Kind::new("v1", "Node");
+        let object = Arc::new(Object::from_value(&kind, &json!({"metadata": {"name": "a"}})).unwrap());
+        let target = ObjectRef { kind: kind.clone(), key: object.key.clone() };
+        let mut sightings = Sightings::default();
+        let mut read = |objects| {
+            sightings.record(&kind, &Filter::default(), Arc::new(Snapshot::new(objects))).unwrap();
+            [sightings.of(&target), sightings.to_delete(&target)].map(|seen| seen.unwrap().is_some())
+        };
+        assert_eq!(read(vec![]), [false, false]);
+        assert_eq!(read(vec![object]), [false, true]);
     }
 }
