@@ -174,13 +174,12 @@ impl Status {
 
 /// `None` while some subjects have not run and none has failed.
 fn health(runner: &Runner) -> Option<Finding> {
-    let failure = runner.with_status(|status| match status.troubles.first_key_value() {
-        Some((subject, trouble)) => {
-            Some(("SubjectsFailing", format!("{} failing; {subject}: {trouble}", status.troubles.len())))
-        }
-        None => {
-            status.refusals().next().map(|(reconciler, cause)| ("SubjectsUnlisted", format!("{reconciler}: {cause}")))
-        }
+    // A refused list comes first, since it is often also why a singleton fails.
+    let failure = runner.with_status(|status| match status.refusals().next() {
+        Some((reconciler, cause)) => Some(("SubjectsUnlisted", format!("{reconciler}: {cause}"))),
+        None => status.troubles.first_key_value().map(|(subject, trouble)| {
+            ("SubjectsFailing", format!("{} failing; {subject}: {trouble}", status.troubles.len()))
+        }),
     });
     failure
         .or_else(|| runner.admission_denial().map(|denial| ("WebhookDenied", denial.0)))
