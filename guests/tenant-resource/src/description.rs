@@ -6,6 +6,7 @@ use crate::api::spec::{LocalSpec, Spec};
 use crate::api::status::{READY, Status};
 use crate::api::tenant::{TenantSpec, TenantStatus};
 use crate::api::{GLOBAL_TENANT_RESOURCE, TENANT, TENANT_RESOURCE};
+use crate::replicas::SWEEP;
 use crate::settings::Settings;
 
 const REPLICATE: [Verb; 4] = [Verb::Read, Verb::Create, Verb::Patch, Verb::Delete];
@@ -45,6 +46,9 @@ pub fn describe(settings: &Settings) -> Result<Description> {
         .permission(Permission::new([""], ["serviceaccounts"], [Verb::Read, Verb::Impersonate]))
         .permission(Permission::new(["*"], ["*"], REPLICATE).through_account())
         .permission(Permission::events());
+    if settings.sweep {
+        description = description.reconciler(Reconciler::singleton(SWEEP));
+    }
     for pattern in settings.allowed_kinds.patterns().chain(settings.global_kinds.patterns()) {
         pattern.check()?;
         let permission = Permission::new([pattern.group.unwrap_or("*")], [pattern.plural()], REPLICATE);

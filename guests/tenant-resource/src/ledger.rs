@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use kubewright_sdk::prelude::*;
 
 use crate::api::{GLOBAL_TENANT_RESOURCE, TENANT_RESOURCE};
-use crate::identity::{GroupKind, ObjectId};
+use crate::identity::{GroupKind, ObjectId, Owner};
 use crate::pass::Pass;
 
 /// Capsule's, up to v0.12 and after. We add the first, and honour both.
@@ -66,17 +66,20 @@ impl Ledger {
             json!({"metadata": {"finalizers": finalizers, "annotations": {LEDGER: ledger, REQUESTED_AT: null}}});
         Write::merge_patch(pass.owner.reference(), patch)
     }
+
+    /// Replaces the annotation alone, from outside the resource's own pass.
+    pub fn amend(&self, owner: &Owner) -> Write {
+        Write::merge_patch(owner.reference(), json!({"metadata": {"annotations": {LEDGER: json!(self).to_string()}}}))
+    }
 }
 
 fn start_of(uid: &str) -> &str {
     uid.get(..8).unwrap_or(uid)
 }
 
-/// What the other resources that serve the same tenants are waiting for.
-pub struct Awaited(BTreeSet<String>);
-
+/// A resource, as others see it.
 #[derive(Deserialize)]
-struct Peer {
+pub struct Peer {
     metadata: PeerMetadata,
 }
 
@@ -90,24 +93,46 @@ struct PeerMetadata {
     annotations: Labels,
 }
 
+impl Peer {
+    pub fn all(cluster: &Cluster) -> Result<Vec<Self>, ReadError> {
+        let mut peers = Vec::new();
+        for kind in [TENANT_RESOURCE, GLOBAL_TENANT_RESOURCE] {
+            peers.extend(cluster.query(&kind).only_keys("metadata.annotations", [LEDGER]).if_served().list::<Self>()?);
+        }
+        Ok(peers)
+    }
+
+    pub fn live(cluster: &Cluster, owner: &Owner) -> Result<Option<Self>, ReadError> {
+        cluster.query(&owner.reference().kind).at(&owner.key).only_keys("metadata.annotations", [LEDGER]).live().get()
+    }
+
+    pub fn owner(&self) -> Owner {
+        Owner::new(Key { namespace: self.metadata.namespace.clone(), name: self.metadata.name.clone() })
+    }
+
+    pub fn ledger(&self) -> Ledger {
+        Ledger::read(&self.metadata.annotations)
+    }
+}
+
+/// What the other resources that serve the same tenants are waiting for.
+pub struct Awaited(BTreeSet<String>);
+
 impl Awaited {
     pub fn read(pass: &Pass) -> Result<Self, ReadError> {
         let mut awaited = BTreeSet::new();
-        for kind in [TENANT_RESOURCE, GLOBAL_TENANT_RESOURCE] {
-            let peers = pass.cluster.query(&kind).only_keys("metadata.annotations", [LEDGER]).if_served().list()?;
-            for Peer { metadata: peer } in peers {
-                let is_self = peer.name == pass.owner.key.name && peer.namespace == pass.owner.key.namespace;
-                let is_near = peer.namespace.as_ref().is_none_or(|home| pass.tenancy.has_member(home));
-                if is_self || !is_near || peer.deletion_timestamp.is_some() {
-                    continue;
-                }
-                let ledger = Ledger::read(&peer.annotations);
-                // An item that moves between two resources changes both at once, and the taker may run second.
-                if ledger.generation != peer.generation {
-                    awaited.insert(EVERYTHING.to_owned());
-                }
-                awaited.extend(ledger.awaits);
+        for Peer { metadata: peer } in Peer::all(pass.cluster)? {
+            let is_self = peer.name == pass.owner.key.name && peer.namespace == pass.owner.key.namespace;
+            let is_near = peer.namespace.as_ref().is_none_or(|home| pass.tenancy.has_member(home));
+            if is_self || !is_near || peer.deletion_timestamp.is_some() {
+                continue;
             }
+            let ledger = Ledger::read(&peer.annotations);
+            // An item that moves between two resources changes both at once, and the taker may run second.
+            if ledger.generation != peer.generation {
+                awaited.insert(EVERYTHING.to_owned());
+            }
+            awaited.extend(ledger.awaits);
         }
         Ok(Self(awaited))
     }

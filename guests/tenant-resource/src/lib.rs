@@ -39,7 +39,10 @@ impl Module for TenantResources {
     }
 
     fn reconcile(request: &Request<Settings>, cluster: &Cluster) -> Result<Plan> {
-        reconcile::reconcile(request, cluster)
+        match request.reconciler.as_str() {
+            replicas::SWEEP => replicas::sweep(request, cluster),
+            _ => reconcile::reconcile(request, cluster),
+        }
     }
 }
 

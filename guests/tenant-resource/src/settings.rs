@@ -20,6 +20,8 @@ pub struct Settings {
     pub global_default_service_account: Option<String>,
     /// The namespace of `globalDefaultServiceAccount`.
     pub global_default_service_account_namespace: Option<String>,
+    /// Prunes the replicas of resources that no longer exist. Turn it off if grants hide some resources by label.
+    pub sweep: bool,
 }
 
 impl Default for Settings {
@@ -31,6 +33,7 @@ impl Default for Settings {
             tenant_default_service_account: None,
             global_default_service_account: None,
             global_default_service_account_namespace: None,
+            sweep: true,
         }
     }
 }

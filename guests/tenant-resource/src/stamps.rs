@@ -11,6 +11,8 @@ pub const OWNER: &str = "replication.kubewright.dev/owner";
 pub const ORIGIN: &str = "replication.kubewright.dev/origin";
 /// Annotation: someone else made the object.
 pub const ADOPTED: &str = "replication.kubewright.dev/adopted";
+/// Annotation: its owner has `pruningOnDelete: false`, which must be known once that owner is gone.
+pub const KEEP: &str = "replication.kubewright.dev/keep";
 /// Annotation: its owner no longer wants it, and deletes it at this time unless another resource has taken it.
 pub const OFFERED_UNTIL: &str = "replication.kubewright.dev/offered-until";
 /// Annotation that users put on a resource or an item: delete a replica whose immutable fields have to change.

@@ -1,7 +1,7 @@
 //! Whole passes on a cluster in memory, for what is slow or hard to bring about on a real one.
 
-use kubewright_sdk::Source;
 use kubewright_sdk::testing::FakeCluster;
+use kubewright_sdk::{Consistency, Source};
 
 use crate::api::{GLOBAL_TENANT_RESOURCE, NAMESPACE, TENANT, TENANT_RESOURCE};
 
@@ -146,6 +146,21 @@ fn a_source_is_not_overwritten_even_with_adopt_and_force() {
 }
 
 #[test]
+fn an_item_cannot_give_an_adopted_object_an_owner() {
+    let mut world = World::new();
+    let key = Key::namespaced("solar-prod", "it");
+    world.add(&SECRET, key.clone(), json!({}));
+    let mut owned = item("Secret", "it");
+    owned["metadata"]["ownerReferences"] = json!([{"apiVersion": "v1", "kind": "Pod", "name": "none", "uid": "none"}]);
+    let spec = json!({"settings": {"adopt": true}, "resources": [in_prod(json!({"rawItems": [owned]}))]});
+    world.add(&TENANT_RESOURCE, Key::namespaced(HOME, "it"), json!({"spec": spec}));
+    world.settle();
+    let metadata = world.0.get(&SECRET, &key).unwrap()["metadata"].take();
+    assert_eq!(metadata["annotations"][stamps::ADOPTED], "true");
+    assert_eq!(metadata["ownerReferences"], Value::Null);
+}
+
+#[test]
 fn the_later_item_wins_but_a_generator_adds_its_fields() {
     let mut world = World::new();
     let holding =
@@ -203,6 +218,61 @@ fn forged_records_do_not_let_a_tenant_resource_delete_a_namespace() {
     world.0.patch(&TENANT_RESOURCE, &owner.key, json!({"metadata": {"annotations": ledger}}));
     world.settle();
     assert!(world.names(&NAMESPACE).contains(&"victim".to_owned()));
+}
+
+/// The metadata of an object that we wrote for this resource.
+fn marks_of(owner: &Key, adopted: bool) -> Value {
+    let owner = identity::Owner::new(owner.clone());
+    json!({
+        "labels": {stamps::OWNER: owner.digest}, "annotations": {stamps::OWNER: owner.to_string()},
+        "managedFields": [{"manager": owner.manager(adopted)}],
+    })
+}
+
+#[test]
+fn the_sweep_deletes_only_what_we_created_for_a_resource_that_is_gone() {
+    let mut world = World::new();
+    let role = Kind::new("rbac.authorization.k8s.io/v1", "ClusterRole");
+    world.0.serve(&role, "clusterroles", false, &[]);
+    world.0.settings = json!({"globalKinds": "ClusterRole,Namespace"});
+    let (local, global) = (Key::namespaced(HOME, "gone"), Key::cluster("gone"));
+    for (name, change) in [
+        ("stray", json!({})),
+        ("adopted", marks_of(&local, true)),
+        ("copy", json!({"managedFields": [{"manager": "kubectl"}]})),
+        ("kept", json!({"annotations": {stamps::KEEP: "true"}})),
+        ("misnamed", json!({"annotations": marks_of(&global, false)["annotations"]})),
+    ] {
+        let mut metadata = marks_of(&local, false);
+        gather::overlay(&mut metadata, change);
+        world.add(&SECRET, Key::namespaced(HOME, name), json!({"metadata": metadata}));
+    }
+    let mut restored = marks_of(&local, false);
+    restored["managedFields"][0]["time"] = json!(world.0.now - Duration::from_secs(3600));
+    world.add(&CONFIG_MAP, Key::namespaced(HOME, "restored"), json!({"metadata": restored}));
+    world.add(&role, Key::cluster("stray"), json!({"metadata": marks_of(&global, false)}));
+    world.add(&role, Key::cluster("forged"), json!({"metadata": marks_of(&local, false)}));
+    world.add(&NAMESPACE, Key::cluster("forged"), json!({"metadata": marks_of(&global, false)}));
+    world.settle();
+    assert_eq!(world.names(&SECRET), ["adopted", "copy", "kept", "misnamed"].map(|name| format!("{HOME}/{name}")));
+    assert_eq!(world.names(&CONFIG_MAP), ["solar-system/restored"]);
+    assert_eq!(world.names(&role), ["forged"]);
+    assert!(world.names(&NAMESPACE).contains(&"forged".to_owned()));
+}
+
+#[test]
+fn the_sweep_waits_until_it_is_on_and_the_server_says_that_the_resource_is_gone() {
+    let mut world = World::new();
+    world.add(&SECRET, Key::namespaced(HOME, "it"), json!({"metadata": marks_of(&Key::cluster("gone"), false)}));
+    world.0.settings = json!({"sweep": false});
+    world.settle();
+    world.0.settings = json!({});
+    world.0.fail_reads(|read| (read.consistency == Consistency::Live).then(|| ReadError::Unavailable("down".into())));
+    world.settle();
+    assert_eq!(world.names(&SECRET).len(), 1);
+    world.0.heal();
+    world.settle();
+    assert!(world.names(&SECRET).is_empty());
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod chaos;
 mod end_state;
 mod fleet;
 mod soak;
+mod strays;
 mod tenants;
 mod workloads;
 mod world;

@@ -101,13 +101,10 @@ fn memory_is_flat_with_objects_churning_and_modules_swapping() {
     eventually_within(PATIENCE * 4, "the last swap", || {
         (outgoing != Some(modules[swaps % 3].digest(&chaos.host))).then_some(()).ok_or("the old version runs".into())
     });
+    swaps += 1;
 
     let calls = chaos.host.metrics().sum("kubewright_calls_total", &[]);
-    println!(
-        "{changes} changes in {:.0?}; the last process made {calls} calls and {} swaps",
-        started.elapsed(),
-        swaps + 1
-    );
+    println!("{changes} changes in {:.0?}; the last process made {calls} calls and {swaps} swaps", started.elapsed());
     println!("medians of {GAUGES:?}:");
     let periods: Vec<_> = samples.chunks(samples.len().div_ceil(PERIODS)).map(medians).collect();
     periods.iter().for_each(|period| println!("{period:.0?}"));

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::world::{Soundness, key, pick, same, text};
 
 pub const CAPSULE: &str = "capsule.clastix.io/v1beta2";
-const HOME: &str = "home";
+pub const HOME: &str = "home";
 /// `HOME` and the first never leave the tenant.
 const NAMESPACES: [&str; 4] = ["team-a", "team-b", "team-c", "team-d"];
 /// The last is not in `allowedKinds`, so only a resource's own records lead to its replicas.
@@ -24,7 +24,7 @@ pub struct Tenants {
     resources: BTreeMap<String, (&'static str, String)>,
 }
 
-fn item(kind: &str, name: &str, revision: &str) -> Value {
+pub fn item(kind: &str, name: &str, revision: &str) -> Value {
     let mut item =
         json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "labels": {"revision": revision}}});
     match kind {
@@ -140,6 +140,6 @@ impl Tenants {
     }
 }
 
-fn kind_of(resource: &str) -> &'static str {
+pub fn kind_of(resource: &str) -> &'static str {
     if resource.starts_with("global") { "GlobalTenantResource" } else { "TenantResource" }
 }

@@ -104,11 +104,18 @@ fn stamped_apply(pass: &Pass, wanted: &mut Wanted, adopted: bool) -> Write {
         (key.starts_with(stamps::PREFIX) && key != stamps::RECREATE)
             || [stamps::SECTION, stamps::CREATED_BY].contains(&key)
     });
+    // The garbage collector would delete the object along with such an owner, or at once if there is none.
+    if adopted && let Some(metadata) = object["metadata"].as_object_mut() {
+        metadata.remove("ownerReferences");
+    }
     let mut stamp = |field: &str, key: &str, value: &str| object["metadata"][field][key] = value.into();
     stamp("labels", stamps::OWNER, &pass.owner.digest);
     stamp("labels", stamps::MANAGED_BY, stamps::REPLICATIONS);
     stamp("annotations", stamps::OWNER, &pass.owner.to_string());
     stamp("annotations", stamps::ORIGIN, wanted.origin.stamp());
+    if !pass.spec().pruning_on_delete {
+        stamp("annotations", stamps::KEEP, "true");
+    }
     if adopted {
         stamp("annotations", stamps::ADOPTED, "true");
     } else {

@@ -4,11 +4,13 @@ mod apply;
 mod holder;
 mod prune;
 mod survey;
+mod sweep;
 mod takeover;
 
 pub use apply::apply;
 pub use prune::{Unwanted, prune};
 pub use survey::Survey;
+pub use sweep::{SWEEP, sweep};
 
 use kubewright_sdk::WriteId;
 use kubewright_sdk::prelude::*;

@@ -81,6 +81,17 @@ pub fn prune(
     }
 }
 
+/// A merge patch after which an object is no longer ours.
+pub fn unstamping() -> Value {
+    json!({"metadata": {
+        "labels": {stamps::OWNER: null, stamps::MANAGED_BY: null},
+        "annotations": {
+            stamps::OWNER: null, stamps::ORIGIN: null, stamps::ADOPTED: null, stamps::KEEP: null,
+            stamps::OFFERED_UNTIL: null,
+        },
+    }})
+}
+
 impl Pruner<'_> {
     fn plan_one(
         &mut self,
@@ -119,10 +130,7 @@ impl Pruner<'_> {
             chain
                 .then(Write::apply(target, json!({})).field_manager(pass.owner.manager(true)).require_uid(&holder.uid));
         }
-        let mut release = json!({"metadata": {
-            "labels": {stamps::OWNER: null, stamps::MANAGED_BY: null},
-            "annotations": {stamps::OWNER: null, stamps::ORIGIN: null, stamps::ADOPTED: null, stamps::OFFERED_UNTIL: null},
-        }});
+        let mut release = unstamping();
         if keep {
             release["metadata"]["ownerReferences"] = other_owners;
         }

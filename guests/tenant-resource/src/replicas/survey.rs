@@ -85,7 +85,7 @@ impl Survey {
         let mut served = BTreeMap::new();
         for entry in pass.resource.status.processed_items.iter().filter(|entry| entry.claims_object()) {
             let kinds = served.entry((entry.known_group(), &entry.kind));
-            match kinds.or_insert_with(|| preferred(pass, entry.known_group(), &entry.kind)) {
+            match kinds.or_insert_with(|| preferred(pass.cluster, entry.known_group(), &entry.kind)) {
                 Ok(kinds) => {
                     for ServedKind { kind, namespaced, .. } in kinds.iter() {
                         let namespace = namespaced.then(|| entry.namespace.clone());
@@ -108,10 +108,11 @@ impl Survey {
         report: &mut Report,
     ) {
         let allowed = pass.settings.allowed_kinds.patterns().filter(|pattern| !pattern.is_any());
-        let mut further: Vec<_> =
-            allowed.flat_map(|pattern| preferred(pass, pattern.group, pattern.kind).unwrap_or_default()).collect();
+        let mut further: Vec<_> = allowed
+            .flat_map(|pattern| preferred(pass.cluster, pattern.group, pattern.kind).unwrap_or_default())
+            .collect();
         for kind in &pass.ledger.kinds {
-            match preferred(pass, Some(&kind.group), &kind.kind) {
+            match preferred(pass.cluster, Some(&kind.group), &kind.kind) {
                 Ok(served) => further.extend(served),
                 Err(error) => self.miss(pass, kind.clone(), error, report),
             }
@@ -186,9 +187,9 @@ fn labelled(pass: &Pass, kind: &Kind, refine: fn(Query) -> Query) -> Result<Vec<
 }
 
 /// The preferred version in each group that has this kind.
-fn preferred(pass: &Pass, group: Option<&str>, kind: &str) -> Result<Vec<ServedKind>, ReadError> {
+pub fn preferred(cluster: &Cluster, group: Option<&str>, kind: &str) -> Result<Vec<ServedKind>, ReadError> {
     let mut groups = BTreeSet::new();
-    let mut served = pass.cluster.discover(group, kind)?;
+    let mut served = cluster.discover(group, kind)?;
     served.retain(|served| groups.insert(served.kind.group().to_owned()));
     Ok(served)
 }
