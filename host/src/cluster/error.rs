@@ -52,6 +52,15 @@ impl ApiError {
     }
 }
 
+/// Holds a failure back for as long as the server asked to be left alone, for callers that would retry sooner.
+pub async fn patiently<T>(request: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+    let result = request.await;
+    if let Err(ApiError { retry_after: Some(pause), .. }) = &result {
+        tokio::time::sleep(*pause).await;
+    }
+    result
+}
+
 impl From<ApiError> for ReadError {
     fn from(error: ApiError) -> Self {
         match error.code {

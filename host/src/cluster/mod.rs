@@ -9,7 +9,7 @@ use std::sync::Arc;
 pub use api_server::ApiServer;
 use async_trait::async_trait;
 pub use catalog::Catalog;
-pub use error::ApiError;
+pub use error::{ApiError, patiently};
 use futures::stream::BoxStream;
 
 use crate::contract::Operation;

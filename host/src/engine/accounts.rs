@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use super::Engine;
 use crate::cache::{Lookup, Reading, Shape};
+use crate::cluster::patiently;
 use crate::contract::ReadError;
 use crate::object::{Account, Filter, Kind, Projection, ServedKind};
 
@@ -43,7 +44,7 @@ impl Engine {
         let allowed = match known {
             Some((allowed, _)) => allowed,
             None => {
-                let allowed = self.cluster.may_read(account, kind, filter).await?;
+                let allowed = patiently(self.cluster.may_read(account, kind, filter)).await?;
                 let mut verdicts = self.reviews.0.lock();
                 if verdicts.len() == verdicts.capacity() {
                     verdicts.retain(|_, (_, until)| asked < *until);

@@ -11,7 +11,7 @@ use super::runner::Context;
 use super::sightings::Sightings;
 use crate::cache::{Listener, Lookup, Reading, Shape, Shelf, Snapshot, Subscription};
 use crate::check::{Part, PermittedRead};
-use crate::cluster::Scope;
+use crate::cluster::{Scope, patiently};
 use crate::contract::{Answer, Ask, Collection, Consistency, Query, ReadError, Reads};
 use crate::object::{Account, Filter, Kind};
 
@@ -208,8 +208,8 @@ impl Reader {
     async fn live(&self, shelf: &Shelf, filter: &Filter, account: Option<&Account>) -> Result<Snapshot, ReadError> {
         let (cluster, kind) = (&self.context.engine.cluster, shelf.kind());
         let objects = match filter.only_key(kind.namespaced) {
-            Some(key) => Vec::from_iter(cluster.get(kind, &key, account).await?),
-            None => cluster.list(&Scope::new(kind.clone(), filter, account.cloned())).await?.objects,
+            Some(key) => Vec::from_iter(patiently(cluster.get(kind, &key, account)).await?),
+            None => patiently(cluster.list(&Scope::new(kind.clone(), filter, account.cloned()))).await?.objects,
         };
         Ok(Snapshot::sorted(objects.into_iter().filter(|object| filter.matches(object)).map(Arc::new)))
     }

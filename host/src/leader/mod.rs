@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use self::record::{Record, Standing, Step, WANTED_BY, worth_asking_for};
-use crate::cluster::{ApiError, Cluster, Mutation, Precondition};
+use crate::cluster::{ApiError, Cluster, Mutation, Precondition, patiently};
 use crate::contract::Operation;
 use crate::object::{Key, Object, ServedKind};
 use crate::roster::Roster;
@@ -96,7 +96,7 @@ impl Election {
 
     async fn attend(&self, module: &str, seat: &mut Seat) {
         seat.draining = false;
-        let outcome = tokio::time::timeout(self.duration / 3, self.advance(module, seat)).await;
+        let outcome = tokio::time::timeout(self.duration / 3, patiently(self.advance(module, seat))).await;
         // A conflict means that another replica changed the Lease first.
         let trouble = outcome.map_err(ApiError::transport).flatten().err().filter(|error| error.code != 409);
         if let Some(cause) = trouble.as_ref().filter(|_| trouble != seat.trouble) {

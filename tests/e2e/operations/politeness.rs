@@ -15,6 +15,7 @@ fn a_host_is_polite_and_recovers() {
         &ControlPlane::start(),
         writes_in_flight_are_bounded_and_each_has_a_deadline,
         retry_after_is_honoured_for_lists_and_writes,
+        retry_after_is_honoured_for_live_reads,
         a_stalled_watch_is_replaced,
         a_missing_permission_is_named_once_and_the_host_recovers,
         a_replica_that_may_not_take_leases_is_not_ready,
@@ -71,6 +72,21 @@ fn retry_after_is_honoured_for_lists_and_writes(plane: &ControlPlane) {
         let attempts: Vec<_> = proxy.requests().into_iter().filter(alike).collect();
         assert!(attempts[1].arrived - attempts[0].arrived >= Duration::from_secs(1), "{attempts:#?}");
     }
+}
+
+fn retry_after_is_honoured_for_live_reads(plane: &ControlPlane) {
+    let (copier, proxy) = (Copier::new(plane, "throttled-live"), Proxy::start(plane));
+    copier.put("a", "x");
+    let is_live_read = |request: &ProxiedRequest| request.path.contains("/configmaps/wanted");
+    proxy.inject(move |request| if is_live_read(request) { Fault::Throttle(1) } else { Fault::None });
+    let read = json!({"kind": "ConfigMap", "namespace": copier.namespace, "name": "wanted", "live": true});
+    let command = copier.host().set(&format!("misbehaving.read={read}"));
+    let _host = command.kubeconfig(proxy.kubeconfig_of(plane, HOST_USER)).start();
+
+    let attempts = eventually_some("a second read", || {
+        Some(proxy.requests_with(Fault::Throttle(1))).filter(|attempts| attempts.len() > 1)
+    });
+    assert!(attempts[1].arrived - attempts[0].arrived >= Duration::from_secs(1), "{attempts:#?}");
 }
 
 fn a_stalled_watch_is_replaced(plane: &ControlPlane) {
