@@ -205,16 +205,9 @@ impl Runner {
     /// Queues the subjects that it shares with the version before it, so that one which is deleted during the swap
     /// still gets its last call.
     pub fn inherit_subjects(&self, predecessor: &Self) {
-        /// Apart from the numbers of the reads that supply subjects.
-        const SUPPLIER: usize = usize::MAX - 1;
-        let (ours, queue) = (&self.module().description.reconcilers, &self.context.queue);
-        for SubjectId { reconciler, key } in predecessor.context.queue.subjects() {
-            let theirs = predecessor.context.reconciler(reconciler);
-            if let Some(index) = ours.iter().position(|it| it == theirs && it.subject.is_some()) {
-                queue.set_member(index, SUPPLIER, &key, true);
-                queue.set_member(index, SUPPLIER, &key, false);
-            }
-        }
+        let [ours, theirs] = [self, predecessor].map(|runner| &runner.module().description.reconcilers);
+        let counterpart = |theirs: &Reconciler| ours.iter().position(|it| it == theirs && it.subject.is_some());
+        predecessor.context.queue.hand_over(&self.context.queue, theirs.iter().map(counterpart).collect());
     }
 
     pub fn subject_count(&self) -> usize {
@@ -256,6 +249,7 @@ impl Runner {
         let context = context.clone();
         tokio::spawn(async move {
             context.tasks.wait().await;
+            context.queue.relieved().await;
             context.release();
         });
     }

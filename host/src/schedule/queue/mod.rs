@@ -1,6 +1,8 @@
 //! One module's subjects, and the order in which they run. A subject never runs twice at once, and a wake that
 //! comes while it runs makes it run again.
 
+mod succession;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
@@ -10,6 +12,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use self::succession::{Backlog, Successor};
 use super::{Activity, Busy, Trigger};
 use crate::object::{Key, ObjectRef};
 
@@ -54,6 +57,8 @@ pub struct Queue {
 struct State {
     entries: BTreeMap<SubjectId, Entry>,
     ready: VecDeque<SubjectId>,
+    backlog: Backlog,
+    successor: Option<Successor>,
     timers: BTreeSet<(Instant, SubjectId)>,
     /// By reconciler.
     singleton: Vec<bool>,
@@ -85,8 +90,9 @@ struct Pending {
 impl Queue {
     /// `singleton` says for each reconciler whether it is one.
     pub fn new(singleton: Vec<bool>, activity: Activity) -> Self {
-        let (entries, ready, timers, hasher) = Default::default();
-        let state = State { entries, ready, timers, never_run: vec![0; singleton.len()], singleton, activity, hasher };
+        let (entries, ready, backlog, successor, timers, hasher) = Default::default();
+        let never_run = vec![0; singleton.len()];
+        let state = State { entries, ready, backlog, successor, timers, never_run, singleton, activity, hasher };
         Self { state: Mutex::new(state), changed: Notify::new() }
     }
 
@@ -139,17 +145,14 @@ impl Queue {
         self.state.lock().never_run[reconciler] == 0
     }
 
-    pub fn subjects(&self) -> Vec<SubjectId> {
-        self.state.lock().entries.keys().cloned().collect()
-    }
-
     pub fn subject_count(&self) -> usize {
         self.state.lock().entries.len()
     }
 
     /// Subjects that are due, and wait for a free slot.
     pub fn depth(&self) -> usize {
-        self.state.lock().ready.len()
+        let state = self.state.lock();
+        state.ready.len() + state.backlog.len()
     }
 
     /// Waits for the next subject that is due.
@@ -180,7 +183,7 @@ impl Queue {
     /// Forgets every subject.
     pub fn clear(&self) {
         let mut state = self.state.lock();
-        (state.entries, state.ready, state.timers) = Default::default();
+        (state.entries, state.ready, state.backlog, state.timers) = Default::default();
     }
 
     fn change<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
@@ -208,6 +211,7 @@ impl State {
     }
 
     fn wake(&mut self, subject: &SubjectId, trigger: Trigger) {
+        self.successor.iter().for_each(|successor| successor.hurry(subject));
         let Some(entry) = self.entries.get_mut(subject).filter(|entry| !entry.halted) else { return };
         let outside_cause = match &trigger {
             Trigger::Changed(object) => !entry.targets.contains(&self.hasher.hash_one(object)),
@@ -263,7 +267,7 @@ impl State {
     }
 
     fn start_next(&mut self) -> Option<Ticket> {
-        let subject = self.ready.pop_front()?;
+        let subject = self.backlog.take_turn(self.ready.is_empty()).or_else(|| self.ready.pop_front())?;
         let entry = self.entries.get_mut(&subject)?;
         let Pending { trigger, outside_cause, since, busy } = entry.pending.take()?;
         if let Some((due, _)) = entry.timer.take() {
@@ -344,6 +348,27 @@ mod tests {
         let resync = Next { again: Some((Duration::from_secs(60), Trigger::Timer)), ..Next::default() };
         assert_eq!(queue.finish(&subject, resync, || ()), Some(()));
         assert_eq!(queue.subject_count(), 0);
+    }
+
+    #[tokio::test]
+    async fn after_a_swap_a_subject_that_changed_passes_the_settled_ones() {
+        let (old, _, activity) = queue_of("a");
+        ["b", "c", "d", "e"].iter().for_each(|name| old.set_member(0, 0, &Key::new(None, name), true));
+        for _ in ["a", "b", "c", "d", "e"] {
+            old.finish(&old.next().await.subject, Next::default(), || ());
+        }
+        let change = |name| old.wake(&SubjectId { reconciler: 0, key: Key::new(None, name) }, Trigger::Timer);
+        change("e");
+        let new = std::sync::Arc::new(Queue::new(vec![false], activity));
+        old.hand_over(&new, vec![Some(0)]);
+        change("d");
+
+        let mut order = String::new();
+        while old.relieved().now_or_never().is_none() {
+            order += &new.next().await.subject.key.name;
+        }
+        assert_eq!(order, "eadbc");
+        assert!(new.next().now_or_never().is_none());
     }
 
     #[tokio::test]
