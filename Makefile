@@ -43,8 +43,9 @@ test: tools build
 	cargo test --locked -p kubewright-tests -- $(FILTER)
 
 # The long fault run of docs/faults.md. It takes SOAK_MINUTES and FAULT_SEED.
-soak: tools build
-	cargo test --locked -p kubewright-tests -- --ignored --nocapture faults::soak
+soak: tools wasm-target
+	cargo build --locked --release -p kubewright
+	KUBEWRIGHT_BIN=$(CARGO_TARGET_DIR)/release/kubewright cargo test --locked -p kubewright-tests -- --ignored --nocapture faults::soak
 
 # docs/performance.md lists the variables that choose workloads, sizes and peers.
 bench: tools wasm-target

@@ -14,7 +14,6 @@ const CHANGES_PER_MINUTE: usize = 240;
 const PAUSE: Duration = Duration::from_millis(60_000 / CHANGES_PER_MINUTE as u64);
 const CHANGES_PER_KILL: usize = 40;
 const CHANGES_PER_SWAP: usize = 40;
-const CHANGES_PER_SAMPLE: usize = 8;
 /// The measured part of the run is cut into this many. The first is the warm-up.
 const PERIODS: usize = 6;
 const GROWTH_ALLOWED: f64 = 1.1;
@@ -86,12 +85,11 @@ fn memory_is_flat_with_objects_churning_and_modules_swapping() {
         if step == changes / 2 {
             plane.restart_api_server();
         }
-        if step >= kills_end && step % CHANGES_PER_SAMPLE == 0 {
-            samples.push(sample(&chaos.host));
-        }
         if step >= kills_end && step % CHANGES_PER_SWAP == 0 {
             swaps += usize::from(outgoing.take_if(|old| *old != modules[swaps % 3].digest(&chaos.host)).is_some());
             if outgoing.is_none() {
+                // Between two swaps, because a compilation in progress holds memory by the size of its module.
+                samples.push(sample(&chaos.host));
                 outgoing = Some(modules[swaps % 3].digest(&chaos.host));
                 modules[swaps % 3].replace(swaps);
             }
@@ -109,7 +107,7 @@ fn memory_is_flat_with_objects_churning_and_modules_swapping() {
     let periods: Vec<_> = samples.chunks(samples.len().div_ceil(PERIODS)).map(medians).collect();
     periods.iter().for_each(|period| println!("{period:.0?}"));
     chaos.end_as(&expected);
-    assert!(swaps >= MODULES.len(), "not every module was swapped");
+    assert!(swaps >= PERIODS * 2, "too few swaps to show a trend: raise SOAK_MINUTES");
     let (warm, last) = (periods[1][0], periods[periods.len() - 1][0]);
     assert!(last < warm * GROWTH_ALLOWED, "memory went from {warm} to {last} bytes");
 }
