@@ -11,6 +11,7 @@
 //! [`engine`] joins the steps, [`modules`] feeds the sandbox, and [`cli`] only wires things together.
 
 pub mod admission;
+mod allocator;
 pub mod backoff;
 pub mod cache;
 pub mod check;

@@ -22,6 +22,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use tokio::runtime::Builder;
 
+use crate::allocator;
 use crate::offline::text::printable;
 
 const EXAMPLES: &str = "Examples:
@@ -60,6 +61,7 @@ enum Command {
 struct WrongUsage(String);
 
 pub fn main() -> ExitCode {
+    allocator::fix_thresholds();
     match execute(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -8,7 +8,7 @@ use ring::digest::{SHA256, digest};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use crate::disk_cache;
+use crate::{allocator, disk_cache};
 
 /// Room for some 50 versions of the largest builtin.
 const MAX_CACHE_BYTES: u64 = 512 << 20;
@@ -32,20 +32,8 @@ pub fn load_or_compile(engine: &Engine, folder: Option<&Path>, wasm: &[u8]) -> R
 
 fn compile(engine: &Engine, wasm: &[u8]) -> Result<Component> {
     let component = Component::from_binary(engine, wasm);
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    return_free_memory();
+    allocator::return_free_memory();
     component.map_err(anyhow::Error::from).context("cannot compile it")
-}
-
-/// glibc keeps what the compiler's threads have freed: about 100 MiB, and more after each swap.
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-#[expect(unsafe_code, reason = "the standard library has no such call")]
-fn return_free_memory() {
-    // SAFETY: this is glibc's signature. It takes any padding, on any thread, and touches only free memory.
-    unsafe extern "C" {
-        safe fn malloc_trim(padding: usize) -> std::ffi::c_int;
-    }
-    malloc_trim(0);
 }
 
 #[expect(unsafe_code, reason = "wasmtime cannot check that a file holds its own output")]
