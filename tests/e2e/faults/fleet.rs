@@ -95,6 +95,8 @@ impl Fleet {
         let mut spec = json!({
             "predicates": [{"requiredClusterSelector": {"labelSelector": {"matchLabels": {"region": region}}}}],
             "decisionStrategy": {"groupStrategy": {"clustersPerDecisionGroup": 2}},
+            // Without Balance, which reads other decisions untracked and so may rightly move a cluster at any pass.
+            "prioritizerPolicy": {"mode": "Exact", "configurations": [{"scoreCoordinate": {"builtIn": "Steady"}}]},
         });
         if let Some(count) = count {
             spec["numberOfClusters"] = count.into();
