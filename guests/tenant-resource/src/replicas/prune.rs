@@ -49,8 +49,8 @@ pub fn prune(
     report: &mut Report,
 ) {
     let mut pruner = Pruner { pass, desired, unwanted, awaited: None, applies: BTreeMap::new() };
-    for (position, write) in (0..).zip(&plan.writes) {
-        pruner.applies.entry(write.target.key.namespace.clone()).or_default().push(WriteId(position));
+    for (id, write) in plan.write_ids().zip(&plan.writes) {
+        pruner.applies.entry(write.target.key.namespace.clone()).or_default().push(id);
     }
     for (id, Sighting { target, found }) in survey.sightings.iter().filter(|(id, _)| !desired.wanted.contains_key(id)) {
         let listed = survey.listed.get(id);
