@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use sha2::{Digest, Sha256};
+
 const TARGET: &str = "wasm32-wasip2";
 /// A folder of components that are built already, one `NAME.wasm` for each builtin.
 const PREBUILT: &str = "KUBEWRIGHT_MODULES_DIR";
@@ -17,8 +19,11 @@ fn main() {
         Some(folder) => prebuilt(Path::new(&folder)),
         None => build(&root, &out),
     };
-    let entries: String =
-        components.iter().map(|(name, path)| format!("({name:?}, include_bytes!({path:?})),")).collect();
+    let entry = |(name, path): &(String, PathBuf)| {
+        let digest = Sha256::digest(fs::read(path).expect("the component can be read"));
+        format!("({name:?}, include_bytes!({path:?}), \"sha256:{digest:x}\"),")
+    };
+    let entries: String = components.iter().map(entry).collect();
     fs::write(out.join("builtins.rs"), format!("&[{entries}]")).expect("OUT_DIR is writable");
     list_scaffold(&root, &out);
 }

@@ -11,7 +11,6 @@
 //! [`engine`] joins the steps, [`modules`] feeds the sandbox, and [`cli`] only wires things together.
 
 pub mod admission;
-mod allocator;
 pub mod backoff;
 pub mod cache;
 pub mod check;
@@ -22,6 +21,7 @@ mod disk_cache;
 mod duration;
 pub mod engine;
 pub mod leader;
+mod message;
 pub mod metrics;
 pub mod modules;
 pub mod object;

@@ -13,18 +13,20 @@ pub struct Options {
     pub scale: f64,
     /// How long a settled controller is watched.
     pub idle: Duration,
-    /// The floor's requests in flight. With 0 the floor is left out.
-    pub floor_concurrency: usize,
+    /// The floor runs once with each of these numbers of requests in flight.
+    pub floor_concurrencies: Vec<usize>,
 }
 
 impl Options {
     pub fn from_environment() -> Self {
+        let floors = variable("FLOOR_CONCURRENCY", "8 16 32".to_owned());
+        let floors = floors.split_whitespace().map(|text| parse("FLOOR_CONCURRENCY", text));
         Self {
             workloads: variable("WORKLOADS", ALL_WORKLOADS.to_owned()).split_whitespace().map(Into::into).collect(),
             runs: variable("RUNS", 3),
             scale: variable("SCALE", 1.0),
             idle: Duration::from_secs(variable("IDLE_SECONDS", 300)),
-            floor_concurrency: variable("FLOOR_CONCURRENCY", 16),
+            floor_concurrencies: floors.filter(|concurrency| *concurrency > 0).collect(),
         }
     }
 }
@@ -44,5 +46,9 @@ fn prefix(module: &str) -> String {
 }
 
 fn variable<T: FromStr>(name: &str, default: T) -> T {
-    env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} cannot be {text:?}")))
+    env::var(name).map_or(default, |text| parse(name, &text))
+}
+
+fn parse<T: FromStr>(name: &str, text: &str) -> T {
+    text.parse().unwrap_or_else(|_| panic!("{name} cannot be {text:?}"))
 }

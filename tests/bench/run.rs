@@ -42,7 +42,7 @@ pub fn compare(workload: &impl Workload, options: &Options) -> Figures {
         command.args(["run", "--namespace", NAMESPACE, "--module", &module(name)]);
         command
     };
-    let recording = (options.floor_concurrency > 0).then(|| {
+    let recording = (!options.floor_concurrencies.is_empty()).then(|| {
         let mut unused = Figures::default();
         run_controller(workload, snapshot.recording_stage(), ours(), Duration::ZERO, unused.of("recording"))
     });
@@ -57,7 +57,10 @@ pub fn compare(workload: &impl Workload, options: &Options) -> Figures {
             run_controller(workload, snapshot.stage(), peer, options.idle, figures.of("peer"));
         }
         if let Some(recording) = &recording {
-            run_floor(workload, snapshot.stage(), recording, options.floor_concurrency, figures.of("floor"));
+            for &concurrency in &options.floor_concurrencies {
+                let column = figures.of(format!("floor at {concurrency}").leak());
+                run_floor(workload, snapshot.stage(), recording, concurrency, column);
+            }
         }
     }
     figures
@@ -105,6 +108,7 @@ fn run_controller(
         figures.add("Idle: write requests", (stage.audit.write_count() - writes) as f64);
         figures.add("Idle: RSS, MiB", controller.mebibytes("VmRSS"));
     }
+    figures.add("Whole run: CPU, s", controller.cpu_seconds());
     figures.add("Peak RSS, MiB", controller.mebibytes("VmHWM"));
     recording
 }

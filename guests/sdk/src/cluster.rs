@@ -1,6 +1,7 @@
 //! Reading the cluster.
 
 use std::any::type_name;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use serde::de::DeserializeOwned;
@@ -93,6 +94,8 @@ pub(crate) trait Backend {
     fn get(&self, read: &Read) -> Result<Option<Vec<u8>>, ReadError>;
     /// A JSON array of objects, ordered by namespace and name.
     fn list(&self, read: &Read) -> Result<Vec<u8>, ReadError>;
+    /// A JSON object, from each value in that array to its count.
+    fn count_values(&self, read: &Read) -> Result<Vec<u8>, ReadError>;
     /// See [`Cluster::discover`].
     fn discover(&self, group: Option<&str>, kind: &str) -> Result<Vec<ServedKind>, ReadError>;
     /// See [`Cluster::host_namespace`].
@@ -312,6 +315,31 @@ impl Query<'_> {
         self.fetch_list()
     }
 
+    /// How often each string, number and boolean occurs at a path, over all the objects. The host keeps these counts
+    /// from call to call, so they cost far less than a list.
+    ///
+    /// ```
+    /// # use kubewright_sdk::{prelude::*, testing::FakeCluster};
+    /// # const POD: Kind = Kind::new("v1", "Pod");
+    /// let mut fake = FakeCluster::new();
+    /// for (name, node) in [("web", "a"), ("db", "b"), ("cache", "a")] {
+    ///     let metadata = json!({"namespace": "shop", "name": name});
+    ///     fake.add(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"nodeName": node}}));
+    /// }
+    /// let pods_by_node = fake.cluster().query(&POD).count_values("spec.nodeName")?;
+    /// assert_eq!(pods_by_node, [("a".into(), 2), ("b".into(), 1)].into());
+    /// # Ok::<(), kubewright_sdk::Error>(())
+    /// ```
+    pub fn count_values(self, path: impl Into<Path>) -> Result<BTreeMap<String, u64>, ReadError> {
+        self.decode(&self.clone().count_values_json(path)?)
+    }
+
+    /// The same as one JSON object, to be parsed by borrowing.
+    pub fn count_values_json(mut self, path: impl Into<Path>) -> Result<Vec<u8>, ReadError> {
+        self.read.projection = Some(vec![path.into()]);
+        self.or_unserved(self.backend.count_values(&self.read), b"{}".to_vec())
+    }
+
     fn fetch_list(&self) -> Result<Vec<u8>, ReadError> {
         self.or_unserved(self.backend.list(&self.read), b"[]".to_vec())
     }
@@ -333,7 +361,9 @@ impl Query<'_> {
     }
 
     fn decode<T: DeserializeOwned>(&self, json: &[u8]) -> Result<T, ReadError> {
-        serde_json::from_slice(json).map_err(|error| self.mismatch(type_name::<T>(), &error))
+        // Checking the whole text at once is far quicker than checking each string in it.
+        let decoded = str::from_utf8(json).map_err(serde::de::Error::custom).and_then(serde_json::from_str);
+        decoded.map_err(|error| self.mismatch(type_name::<T>(), &error))
     }
 
     fn mismatch(&self, wanted: &str, error: &serde_json::Error) -> ReadError {

@@ -119,6 +119,10 @@ impl Peer {
 pub struct Awaited(BTreeSet<String>);
 
 impl Awaited {
+    pub fn by<'a>(ledgers: impl Iterator<Item = &'a Ledger>) -> Self {
+        Self(ledgers.flat_map(|ledger| ledger.awaits.iter().cloned()).collect())
+    }
+
     pub fn read(pass: &Pass) -> Result<Self, ReadError> {
         let mut awaited = BTreeSet::new();
         for Peer { metadata: peer } in Peer::all(pass.cluster)? {

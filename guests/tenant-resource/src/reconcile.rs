@@ -14,6 +14,8 @@ use crate::settings::{Membership, Settings};
 use crate::tenancy::Tenancy;
 
 const SERVICE_ACCOUNT: Kind = Kind::new("v1", "ServiceAccount");
+/// The finalizer of `kubectl delete --cascade=orphan`.
+const ORPHAN: &str = "orphan";
 const SHORTEST_RESYNC: Duration = Duration::from_secs(1);
 
 pub fn reconcile(request: &Request<Settings>, cluster: &Cluster) -> Result<Plan> {
@@ -107,7 +109,8 @@ fn clean_up(mut pass: Pass) -> Result<Plan> {
 
     let (mut report, nothing) = (Report::default(), Desired::default());
     let survey = Survey::take(&pass, &nothing, &mut report);
-    let unwanted = if pass.spec().pruning_on_delete { Unwanted::Remove } else { Unwanted::Release };
+    let prunes = pass.spec().pruning_on_delete && !pass.resource.metadata.has_finalizer(ORPHAN);
+    let unwanted = if prunes { Unwanted::Remove } else { Unwanted::Release };
     replicas::prune(&pass, &survey, &nothing, unwanted, &mut plan, &mut report);
 
     let (is_done, writes) = (report.leaves_nothing(), report.writes());

@@ -276,6 +276,33 @@ fn the_sweep_waits_until_it_is_on_and_the_server_says_that_the_resource_is_gone(
 }
 
 #[test]
+fn a_stray_that_another_resource_wants_is_handed_over_in_place() {
+    let mut world = World::new();
+    let key = Key::namespaced("solar-prod", "it");
+    world.add(&CONFIG_MAP, key.clone(), json!({"metadata": marks_of(&Key::namespaced(HOME, "gone"), false)}));
+    let uid = world.0.get(&CONFIG_MAP, &key).unwrap()["metadata"]["uid"].take();
+    world.0.settings = json!({"sweep": false});
+    world.want("heir", in_prod(json!({"rawItems": [item("ConfigMap", "it")]})));
+    world.0.settings = json!({});
+    world.settle();
+    assert_eq!(world.message("heir"), "all items are in place");
+    assert_eq!(world.0.get(&CONFIG_MAP, &key).unwrap()["metadata"]["uid"], uid);
+}
+
+#[test]
+fn a_deletion_that_orphans_releases_the_replicas() {
+    let mut world = World::new();
+    world.want("it", in_prod(json!({"rawItems": [item("ConfigMap", "it")]})));
+    let (key, finalizers) = (Key::namespaced(HOME, "it"), [ledger::FINALIZERS[0], "orphan"]);
+    world.0.patch(&TENANT_RESOURCE, &key, json!({"metadata": {"finalizers": finalizers}}));
+    world.0.delete(&TENANT_RESOURCE, &key);
+    world.settle();
+    assert_eq!(world.0.get(&TENANT_RESOURCE, &key).unwrap()["metadata"]["finalizers"], json!(["orphan"]));
+    assert_eq!(world.names(&CONFIG_MAP), ["solar-prod/it"]);
+    assert_eq!(world.0.list(&CONFIG_MAP)[0]["metadata"]["labels"][stamps::OWNER], Value::Null);
+}
+
+#[test]
 fn an_offer_that_is_not_taken_ends_in_deletion() {
     let mut world = World::new();
     let section = in_prod(json!({"rawItems": [item("ConfigMap", "it")]}));
@@ -289,6 +316,23 @@ fn an_offer_that_is_not_taken_ends_in_deletion() {
         world.settle();
         assert_eq!(world.names(&CONFIG_MAP).len(), left);
     }
+}
+
+#[test]
+fn a_large_tenant_reads_no_other_tenants_objects_of_the_same_name() {
+    let mut world = World::new();
+    let members: Vec<_> = (0..20).map(|index| format!("solar-{index}")).chain([HOME.into()]).collect();
+    for name in &members[..20] {
+        world.add(&NAMESPACE, Key::cluster(name), json!({"metadata": {"labels": {stamps::TENANT: "solar"}}}));
+    }
+    world.0.patch(&TENANT, &Key::cluster("solar"), json!({"status": {"namespaces": members}}));
+    world.0.fail_reads(|read| {
+        let is_everywhere =
+            read.name.as_deref() == Some("shared") && read.namespace.is_none() && read.fields.is_empty();
+        is_everywhere.then(|| ReadError::Unavailable("it read across tenants".into()))
+    });
+    world.want("it", json!({"rawItems": [item("ConfigMap", "shared")]}));
+    assert_eq!(world.names(&CONFIG_MAP).len(), members.len());
 }
 
 #[test]

@@ -119,7 +119,7 @@ impl Keeper {
         let bundle = self.certificates.refresh(&*self.engine.cluster, &self.presented).await?;
         let Some(registration) = &self.registration else { return Ok(()) };
         let listed = registration.list().await.context("cannot list the webhook configurations")?;
-        let mut stored: BTreeMap<String, Object> = listed.into_iter().map(|it| (it.key.name.clone(), it)).collect();
+        let mut stored: BTreeMap<_, _> = listed.into_iter().map(|it| (it.key.name.clone(), it)).collect();
         // One module's failure must not cost another its webhook.
         let mut outcome = Ok(());
         for (module, judge) in running {
@@ -147,7 +147,7 @@ async fn keep_module(
     registration: &Registration,
     module: &str,
     judge: &Judge,
-    stored: Option<Object>,
+    stored: Option<Arc<Object>>,
     bundle: &str,
 ) -> Result<bool> {
     if judge.rules.is_empty() {

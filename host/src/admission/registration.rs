@@ -32,7 +32,7 @@ pub struct Registration {
 
 impl Registration {
     /// The configurations that hosts of this namespace keep.
-    pub async fn list(&self) -> Result<Vec<Object>, ApiError> {
+    pub async fn list(&self) -> Result<Vec<Arc<Object>>, ApiError> {
         let selector = [Requirement::equals(KEPT_FROM, &self.namespace)].into_iter().collect();
         let scope = Scope::new(configurations(), &Filter { selector, ..Filter::default() }, None);
         Ok(self.cluster.list(&scope).await?.objects)

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::shelf::{Shelf, SourceId};
 use crate::backoff::Backoff;
 use crate::cluster::{ApiError, Cluster, Scope};
+use crate::message::one_line;
 
 /// A server that is starting refuses requests for a moment. A working watch is given up only after this long.
 const REFUSAL_GRACE: Duration = Duration::from_secs(5);
@@ -57,7 +58,7 @@ impl Feed {
                     // A reader may have another account to try, so it is the one to report a refused first list.
                     let left_to_readers = error.code == 403 && version.is_none();
                     if reported.replace(error.code) != Some(error.code) && !left_to_readers {
-                        let cause = error.message.replace(char::is_control, " ");
+                        let cause = one_line(&error.message);
                         tracing::warn!("cannot watch {}: {cause}", self.scope.kind.resource());
                     }
                     let refused = !error.is_transient();

@@ -1,10 +1,13 @@
 //! Indexes in both directions: from a filter to its objects, and from an object to the views that may hold it.
 
+use std::borrow::Borrow;
+use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
+use std::sync::Arc;
 
 use super::view::ViewId;
-use crate::object::{Filter, Key, Object, Operator, Path};
+use crate::object::{Filter, Key, Object, Operator, Path, Requirement};
 
 /// Something about an object that a filter can demand one value of.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -26,6 +29,16 @@ impl Facet {
         name.or(field).or(label).unwrap_or((Self::Any, ""))
     }
 
+    /// Takes the demand that [`Self::of`] chose out of its filter, since an index has answered it.
+    pub fn settle(&self, filter: &mut Filter, value: &str) {
+        match self {
+            Self::Name => filter.name = None,
+            Self::Label(key) => _ = filter.selector.0.remove(&Requirement::equals(key, value)),
+            Self::Field(_) => _ = filter.fields.remove(0),
+            Self::Any => {}
+        }
+    }
+
     fn values(&self, object: &Object) -> Vec<String> {
         match self {
             Self::Name => vec![object.key.name.clone()],
@@ -36,24 +49,58 @@ impl Facet {
     }
 }
 
-/// The keys of the objects, by the value of one facet.
+/// An object, ordered and looked up by its key.
+pub struct Keyed(pub Arc<Object>);
+
+impl Borrow<Key> for Keyed {
+    fn borrow(&self) -> &Key {
+        &self.0.key
+    }
+}
+
+impl Ord for Keyed {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.key.cmp(&other.0.key)
+    }
+}
+
+impl PartialOrd for Keyed {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Keyed {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.key == other.0.key
+    }
+}
+
+impl Eq for Keyed {}
+
+/// The objects, by the value of one facet.
 #[derive(Default)]
-pub struct ObjectIndex(HashMap<String, BTreeSet<Key>>);
+pub struct ObjectIndex(HashMap<String, BTreeSet<Keyed>>);
 
 impl ObjectIndex {
-    pub fn keys(&self, value: &str) -> Option<&BTreeSet<Key>> {
+    pub fn with(&self, value: &str) -> Option<&BTreeSet<Keyed>> {
         self.0.get(value)
     }
 
-    pub fn add(&mut self, facet: &Facet, object: &Object) {
+    /// The objects whose value is admitted, in key order.
+    pub fn with_any(&self, admits: impl Fn(&str) -> bool) -> BTreeSet<&Keyed> {
+        self.0.iter().filter(|(value, _)| admits(value)).flat_map(|(_, objects)| objects).collect()
+    }
+
+    pub fn add(&mut self, facet: &Facet, object: &Arc<Object>) {
         for value in facet.values(object) {
-            self.0.entry(value).or_default().insert(object.key.clone());
+            self.0.entry(value).or_default().insert(Keyed(object.clone()));
         }
     }
 
     pub fn remove(&mut self, facet: &Facet, object: &Object) {
         for value in facet.values(object) {
-            shrink(&mut self.0, &value, |keys| keys.remove(&object.key) && keys.is_empty());
+            shrink(&mut self.0, &value, |objects| objects.remove(&object.key) && objects.is_empty());
         }
     }
 }

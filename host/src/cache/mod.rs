@@ -11,6 +11,7 @@ mod rendering;
 mod shelf;
 mod signal;
 mod store;
+mod tally;
 mod view;
 mod widen;
 

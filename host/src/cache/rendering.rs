@@ -42,19 +42,22 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::object::{Kind, Path};
+    use crate::cache::tally::Tally;
+    use crate::object::{Kind, Path, ValueCounts};
 
     #[test]
-    fn any_series_of_changes_gives_what_rendering_afresh_does() {
+    fn any_series_of_changes_gives_what_rendering_and_counting_afresh_do() {
         let (mut random, projection) = (fastrand::Rng::with_seed(1), Projection::new([Path::new(&["data"])]));
-        let (mut kept, mut objects) = (Rendering::default(), Vec::new());
+        let (mut kept, mut tally, mut objects) = (Rendering::default(), Tally::default(), Vec::new());
         for step in 0..500 {
             let expected: Vec<_> = objects.iter().map(|object: &Arc<Object>| projection.render(object)).collect();
-            assert_eq!(*kept.update(&objects, &projection), format!("[{}]", expected.join(",")));
+            let expected = format!("[{}]", expected.join(","));
+            assert_eq!(*kept.update(&objects, &projection), expected);
+            assert_eq!(tally.update(&objects, &projection), ValueCounts::of(&expected).to_json());
 
             let start = random.usize(..=objects.len());
             drop(objects.drain(start..(start + random.usize(..2)).min(objects.len())));
-            let object = json!({"metadata": {"name": "a"}, "data": step});
+            let object = json!({"metadata": {"name": "a"}, "data": [step % 7, step % 3]});
             let object = Arc::new(Object::from_value(&Kind::new("v1", "Node"), &object).unwrap());
             objects.splice(start..start, random.bool().then_some(object));
         }

@@ -1,13 +1,13 @@
 //! The objects of one watch. The host's own write results arrive beside the watch's events, in either order, so
 //! the higher version wins and removals leave tombstones.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::index::{Facet, ObjectIndex};
+use super::index::{Facet, Keyed, ObjectIndex};
 use crate::cluster::{Change, Listing};
-use crate::object::{Filter, Key, Object};
+use crate::object::{Filter, Key, Object, Operator};
 
 /// A watch that lags further has lost its version, and lists again.
 const TOMBSTONE_LIFE: Duration = Duration::from_secs(600);
@@ -20,7 +20,7 @@ pub struct Transition {
 
 #[derive(Default)]
 pub struct Store {
-    objects: BTreeMap<Key, Arc<Object>>,
+    objects: BTreeSet<Keyed>,
     indexes: HashMap<Facet, ObjectIndex>,
     tombstones: HashMap<Key, Tombstone>,
     /// The watch has delivered everything up to this version.
@@ -40,7 +40,7 @@ struct Tombstone {
 
 impl Store {
     pub fn get(&self, key: &Key) -> Option<&Arc<Object>> {
-        self.objects.get(key)
+        self.objects.get(key).map(|held| &held.0)
     }
 
     pub fn objects_and_bytes(&self) -> (usize, usize) {
@@ -52,31 +52,44 @@ impl Store {
         if let Some(key) = filter.only_key(namespaced) {
             return self.get(&key).filter(|object| filter.matches(object)).cloned().into_iter().collect();
         }
-        let first = Key::new(filter.namespace.as_deref(), "");
-        let in_range = |object: &&Arc<Object>| filter.namespace.is_none() || object.key.namespace == filter.namespace;
         let (facet, value) = Facet::of(filter);
-        let objects = &self.objects;
-        if facet == Facet::Any {
-            let candidates = objects.range(first..).map(|(_, object)| object).take_while(in_range);
-            return candidates.filter(|object| filter.matches(object)).cloned().collect();
+        if facet == Facet::Any
+            && filter.namespace.is_none()
+            && let Some(objects) = self.select_by_label_values(filter)
+        {
+            return objects;
         }
-        // The index has settled the field, which is costly to look up again.
-        let settled = usize::from(matches!(facet, Facet::Field(_)));
-        let rest = Filter { fields: filter.fields[settled..].to_vec(), ..filter.clone() };
-        let index = self.indexes.entry(facet).or_insert_with_key(|facet| {
+        let mut unsettled = filter.clone();
+        facet.settle(&mut unsettled, value);
+        let candidates = if facet == Facet::Any { Some(&self.objects) } else { self.index(facet).with(value) };
+        let first = Key::new(filter.namespace.as_deref(), "");
+        let onwards = candidates.into_iter().flat_map(|all| all.range::<Key, _>(&first..)).map(|held| &held.0);
+        let in_range = |object: &&Arc<Object>| filter.namespace.is_none() || object.key.namespace == filter.namespace;
+        onwards.take_while(in_range).filter(|object| unsettled.matches(object)).cloned().collect()
+    }
+
+    /// For a selector that needs a label and excludes some of its values, which may be those of nearly all objects.
+    fn select_by_label_values(&mut self, filter: &Filter) -> Option<Vec<Arc<Object>>> {
+        let terms = &filter.selector.0;
+        let is_needed = |key: &str| terms.iter().any(|term| term.key == key && !term.admits(None));
+        let excluding = terms.iter().find(|term| term.operator == Operator::NotIn && is_needed(&term.key))?;
+        let candidates = self.index(Facet::Label(excluding.key.clone())).with_any(|it| excluding.admits(Some(it)));
+        Some(candidates.into_iter().map(|held| &held.0).filter(|object| filter.matches(object)).cloned().collect())
+    }
+
+    fn index(&mut self, facet: Facet) -> &ObjectIndex {
+        self.indexes.entry(facet).or_insert_with_key(|facet| {
             let mut index = ObjectIndex::default();
-            objects.values().for_each(|object| index.add(facet, object));
+            self.objects.iter().for_each(|held| index.add(facet, &held.0));
             index
-        });
-        let keys = index.keys(value).into_iter().flat_map(|keys| keys.range(&first..));
-        keys.filter_map(|key| objects.get(key)).take_while(in_range).filter(|it| rest.matches(it)).cloned().collect()
+        })
     }
 
     /// Sets a key's object, whatever its version.
     pub fn replace(&mut self, key: &Key, new: Option<Arc<Object>>) -> Option<Transition> {
         let old = match &new {
-            Some(object) => self.objects.insert(key.clone(), object.clone()),
-            None => Some(self.objects.remove(key)?),
+            Some(object) => self.objects.replace(Keyed(object.clone())).map(|old| old.0),
+            None => Some(self.objects.take(key)?.0),
         };
         for (facet, index) in &mut self.indexes {
             old.iter().for_each(|object| index.remove(facet, object));
@@ -91,7 +104,7 @@ impl Store {
     pub fn observe(&mut self, change: Change) -> Option<Transition> {
         self.progress = self.progress.max(change.version());
         match change {
-            Change::Put(object) => self.put(Arc::new(object)),
+            Change::Put(object) => self.put(object),
             Change::Remove(object) => {
                 if self.tombstones.get(&object.key).is_some_and(|tombstone| tombstone.version <= object.version) {
                     self.tombstones.remove(&object.key);
@@ -114,7 +127,7 @@ impl Store {
             return self.put(object.clone());
         }
         // An object that was never here needs no tombstone, and most writes are of that sort.
-        if self.objects.contains_key(&object.key) || self.written_during_list.is_some() {
+        if self.objects.contains(&object.key) || self.written_during_list.is_some() {
             self.bury(&object.key, None, object.version);
         }
         self.remove_up_to(object)
@@ -122,7 +135,7 @@ impl Store {
 
     /// Takes in the deletion of an object that was last seen as `last`.
     pub fn absorb_deletion(&mut self, last: &Object) -> Option<Transition> {
-        let held = self.objects.get(&last.key).map(|held| (held.uid == last.uid, held.version));
+        let held = self.get(&last.key).map(|held| (held.uid == last.uid, held.version));
         let holds_it = held.is_some_and(|(same, version)| same || version < last.version);
         if holds_it || self.progress < last.version || self.written_during_list.is_some() {
             self.bury(&last.key, Some(last.uid.clone()).filter(|uid| !uid.is_empty()), last.version);
@@ -139,14 +152,14 @@ impl Store {
         self.progress = listing.version.parse().unwrap_or(0);
         let (progress, written) = (self.progress, self.written_during_list.take().unwrap_or_default());
         let newer = |held: &Object| held.version > progress && written.contains(&held.key);
-        let mut listed: BTreeMap<Key, Option<Object>> = self.objects.keys().map(|key| (key.clone(), None)).collect();
+        let mut listed: BTreeMap<_, _> = self.objects.iter().map(|held| (held.0.key.clone(), None)).collect();
         listed
             .extend(listing.objects.into_iter().filter(|it| !self.is_buried(it)).map(|it| (it.key.clone(), Some(it))));
-        listed.retain(|key, object| match (self.objects.get(key), object) {
+        listed.retain(|key, object| match (self.get(key), object) {
             (Some(held), Some(object)) if object.version != 0 && held.is_version_of(object) => false,
             (held, _) => !held.is_some_and(|held| newer(held)),
         });
-        listed.into_iter().filter_map(|(key, object)| self.replace(&key, object.map(Arc::new))).collect()
+        listed.into_iter().filter_map(|(key, object)| self.replace(&key, object)).collect()
     }
 
     /// Drops what is no longer needed.
@@ -183,9 +196,9 @@ mod tests {
     use super::*;
     use crate::object::Kind;
 
-    fn object(name: &str, uid: &str, version: u64) -> Object {
+    fn object(name: &str, uid: &str, version: u64) -> Arc<Object> {
         let metadata = json!({"name": name, "uid": uid, "resourceVersion": version.to_string()});
-        Object::from_value(&Kind::new("v1", "Node"), &json!({"metadata": metadata})).unwrap()
+        Object::from_value(&Kind::new("v1", "Node"), &json!({"metadata": metadata})).unwrap().into()
     }
 
     fn held(store: &mut Store) -> Vec<String> {
@@ -193,9 +206,36 @@ mod tests {
     }
 
     #[test]
+    fn the_indexes_find_what_a_scan_does() {
+        let (mut random, mut store) = (fastrand::Rng::with_seed(1), Store::default());
+        let mut any = |choices: &[&'static str]| *random.choice(choices).unwrap();
+        for _ in 0..2000 {
+            let (labels, spec) = (json!({any(&["a", "b"]): any(&["x", "y"])}), json!({"at": any(&["x", "y"])}));
+            let metadata = json!({"namespace": any(&["m", "n"]), "name": any(&["p", "q", "r"]), "labels": labels});
+            let new =
+                Object::from_value(&Kind::new("v1", "Pod"), &json!({"metadata": metadata, "spec": spec})).unwrap();
+            store.replace(&new.key.clone(), (any(&["put", "put", "delete"]) == "put").then(|| new.into()));
+
+            let terms = [(); 2].map(|()| {
+                let operator = any(&["In", "NotIn", "Exists", "DoesNotExist"]);
+                json!({"key": any(&["a", "a", "b"]), "operator": operator, "values": [any(&["x", "y"])]})
+            });
+            let mut filter = json!({"selector": terms});
+            match any(&["namespace", "name", "fields", "nothing"]) {
+                "fields" => filter["fields"] = json!([[["spec", "at"], "x"]]),
+                part => filter[part] = json!(if part == "name" { "p" } else { "n" }),
+            }
+            let filter: Filter = serde_json::from_value(filter).unwrap();
+            let scanned = store.objects.iter().map(|held| &held.0).filter(|object| filter.matches(object));
+            let scanned: Vec<_> = scanned.map(Arc::as_ptr).collect();
+            assert_eq!(Vec::from_iter(store.select(&filter, true).iter().map(Arc::as_ptr)), scanned, "{filter:?}");
+        }
+    }
+
+    #[test]
     fn a_late_event_does_not_undo_a_write() {
         let mut store = Store::default();
-        store.absorb(&Arc::new(object("a", "u", 9)), true);
+        store.absorb(&object("a", "u", 9), true);
         store.observe(Change::Put(object("a", "u", 8)));
         assert_eq!(held(&mut store), ["a@9"]);
     }
@@ -205,18 +245,18 @@ mod tests {
         let mut store = Store::default();
         store.observe(Change::Put(object("a", "u", 8)));
         store.observe(Change::Remove(object("a", "u", 9)));
-        store.absorb(&Arc::new(object("a", "u", 8)), true);
+        store.absorb(&object("a", "u", 8), true);
         assert!(held(&mut store).is_empty());
     }
 
     #[test]
     fn a_deleted_object_stays_gone_while_its_successor_appears() {
         let mut store = Store::default();
-        store.absorb(&Arc::new(object("a", "old", 8)), true);
+        store.absorb(&object("a", "old", 8), true);
         store.absorb_deletion(&object("a", "old", 8));
         store.observe(Change::Put(object("a", "old", 8)));
         assert!(held(&mut store).is_empty());
-        store.absorb(&Arc::new(object("a", "new", 10)), true);
+        store.absorb(&object("a", "new", 10), true);
         store.observe(Change::Remove(object("a", "old", 9)));
         assert_eq!(held(&mut store), ["a@10"]);
     }
@@ -225,7 +265,7 @@ mod tests {
     fn an_object_written_out_of_the_selector_can_come_back() {
         let mut store = Store::default();
         store.observe(Change::Put(object("a", "u", 7)));
-        store.absorb(&Arc::new(object("a", "u", 9)), false);
+        store.absorb(&object("a", "u", 9), false);
         store.observe(Change::Put(object("a", "u", 8)));
         assert!(held(&mut store).is_empty());
         store.observe(Change::Put(object("a", "u", 10)));
@@ -236,10 +276,10 @@ mod tests {
     fn a_list_replaces_all_but_what_was_written_meanwhile() {
         let mut store = Store::default();
         for (name, version) in [("deleted", 3), ("vanished", 4), ("restored", 50)] {
-            store.absorb(&Arc::new(object(name, name, version)), true);
+            store.absorb(&object(name, name, version), true);
         }
         store.begin_list();
-        store.absorb(&Arc::new(object("created", "c", 11)), true);
+        store.absorb(&object("created", "c", 11), true);
         store.absorb_deletion(&object("deleted", "deleted", 3));
         let objects = vec![object("deleted", "deleted", 3), object("restored", "restored", 5)];
         store.finish_list(Listing { objects, version: "10".into() });

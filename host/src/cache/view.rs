@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::rendering::Rendering;
 use super::shelf::SourceId;
 use super::store::Transition;
+use super::tally::Tally;
 use super::{Listener, Notice};
 use crate::object::{Account, Filter, Key, Object, Projection};
 
@@ -55,17 +56,24 @@ fn driftable(object: &Object, status: bool) -> Option<(Value, Vec<Value>)> {
     Some((if status { status_value } else { value }, owners))
 }
 
+/// The last answers of a view, from which the next are made.
+#[derive(Debug, Default)]
+struct Answers {
+    rendering: Rendering,
+    tally: Tally,
+}
+
 /// The objects that a read found, in key order.
 #[derive(Debug, Default)]
 pub struct Snapshot {
     pub objects: Vec<Arc<Object>>,
     /// Shared between the successive snapshots of a view.
-    rendering: Option<Arc<Mutex<Rendering>>>,
+    answers: Option<Arc<Mutex<Answers>>>,
 }
 
 impl Snapshot {
     pub fn new(objects: Vec<Arc<Object>>) -> Self {
-        Self { objects, rendering: None }
+        Self { objects, answers: None }
     }
 
     /// From objects in any order, some perhaps twice.
@@ -79,9 +87,18 @@ impl Snapshot {
 
     /// A JSON array. The projection must be that of the lookup.
     pub fn render(&self, projection: &Projection) -> Arc<str> {
-        match &self.rendering {
-            Some(last) => last.lock().update(&self.objects, projection),
-            None => Rendering::default().update(&self.objects, projection),
+        self.with_answers(|last| last.rendering.update(&self.objects, projection))
+    }
+
+    /// The counts of the values in that array, as a JSON object.
+    pub fn count_values(&self, projection: &Projection) -> Arc<str> {
+        self.with_answers(|last| last.tally.update(&self.objects, projection))
+    }
+
+    fn with_answers(&self, answer: impl FnOnce(&mut Answers) -> Arc<str>) -> Arc<str> {
+        match &self.answers {
+            Some(last) => answer(&mut last.lock()),
+            None => answer(&mut Answers::default()),
         }
     }
 }
@@ -93,19 +110,19 @@ pub struct View {
     pub borrowed: bool,
     /// By subscription. An untracked one has no listener.
     pub subscribers: BTreeMap<u64, Option<Arc<dyn Listener>>>,
-    rendering: Option<Arc<Mutex<Rendering>>>,
+    answers: Option<Arc<Mutex<Answers>>>,
 }
 
 impl View {
     pub fn new(lookup: Arc<Lookup>) -> Self {
-        Self { lookup, source: None, borrowed: false, subscribers: BTreeMap::new(), rendering: None }
+        Self { lookup, source: None, borrowed: false, subscribers: BTreeMap::new(), answers: None }
     }
 
-    /// Keeps the rendering only for a read that is made again, so that one-off reads cost no memory.
+    /// Keeps the answers only for a read that is made again, so that one-off reads cost no memory.
     pub fn snapshot(&mut self, objects: Vec<Arc<Object>>) -> Snapshot {
         let keeps = self.subscribers.len() > 1 && objects.len() >= WORTH_KEEPING;
-        self.rendering = keeps.then(|| self.rendering.take().unwrap_or_default());
-        Snapshot { objects, rendering: self.rendering.clone() }
+        self.answers = keeps.then(|| self.answers.take().unwrap_or_default());
+        Snapshot { objects, answers: self.answers.clone() }
     }
 
     pub fn has_listener(&self) -> bool {

@@ -7,6 +7,7 @@ use super::bounds::{Bounds, Resource};
 use super::view::{View, label_path, without_last_applied};
 use super::{Authority, Denial};
 use crate::contract::{Grant, Query, Verb};
+use crate::message::cut;
 use crate::object::{Filter, Key, Object, Operator, Path, Projection, Requirement, Selector, ServedKind};
 
 /// Each part is a lookup in the cache, and may start a watch.
@@ -177,6 +178,6 @@ impl Path {
     /// For a message: a guest can make a path as long as it likes.
     pub(super) fn brief(&self) -> String {
         let text = if self.0.is_empty() { "the whole object".into() } else { self.to_string() };
-        text[..text.floor_char_boundary(200)].to_owned()
+        cut(&text, 200).to_owned()
     }
 }

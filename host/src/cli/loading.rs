@@ -10,7 +10,7 @@ use serde_json::json;
 use super::WrongUsage;
 use super::settings::SettingsArgs;
 use crate::engine::Module;
-use crate::modules::{Digest, FetchArgs, Fetched, Source, builtin};
+use crate::modules::{Digest, FetchArgs, Source, builtin};
 use crate::sandbox::{Limits, Program, Sandbox};
 
 pub struct Loader<'a> {
@@ -28,8 +28,9 @@ impl<'a> Loader<'a> {
     }
 
     async fn compile(&self, source: &Source) -> Result<(Digest, Program)> {
-        let Fetched { digest, bytes } = self.fetch.fetch(source).await?;
-        Ok((digest, self.sandbox.compile(bytes).await.with_context(|| format!("cannot load {source}"))?))
+        let fetched = self.fetch.fetch(source).await?;
+        let program = fetched.compile(&self.sandbox).await.with_context(|| format!("cannot load {source}"))?;
+        Ok((fetched.digest, program))
     }
 
     /// These modules, or the builtins if there are none, each with its settings.

@@ -22,7 +22,6 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use tokio::runtime::Builder;
 
-use crate::allocator;
 use crate::offline::text::printable;
 
 const EXAMPLES: &str = "Examples:
@@ -61,7 +60,6 @@ enum Command {
 struct WrongUsage(String);
 
 pub fn main() -> ExitCode {
-    allocator::fix_thresholds();
     match execute(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

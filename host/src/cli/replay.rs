@@ -41,7 +41,7 @@ impl Args {
             Some(source) => self.fetch.fetch(source).await?,
             None => self.recorded(&recording.module).await.context("name a module with --module")?,
         };
-        let program = Sandbox::new(self.fetch.cache_dir())?.compile(fetched.bytes).await?;
+        let program = fetched.compile(&Sandbox::new(self.fetch.cache_dir())?).await?;
         let again = replay(&recording, &program).await?;
 
         print(&match self.output {

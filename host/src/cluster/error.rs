@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::contract::ReadError;
+use crate::message::cut;
 
 /// Enough for any cause, and small enough for a status.
 const MAX_MESSAGE_BYTES: usize = 2048;
@@ -23,8 +24,7 @@ pub struct ApiError {
 
 impl ApiError {
     pub fn new(code: u16, reason: &str, message: impl Into<String>) -> Self {
-        let mut message: String = message.into();
-        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+        let message = cut(&message.into(), MAX_MESSAGE_BYTES).to_owned();
         Self { code, reason: reason.to_owned(), message, field_conflict: false, retry_after: None }
     }
 

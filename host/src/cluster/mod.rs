@@ -55,7 +55,7 @@ impl Scope {
 }
 
 pub struct Listing {
-    pub objects: Vec<Object>,
+    pub objects: Vec<Arc<Object>>,
     /// Where a watch goes on from.
     pub version: String,
 }
@@ -63,9 +63,9 @@ pub struct Listing {
 pub type Changes = BoxStream<'static, Result<Change, ApiError>>;
 
 pub enum Change {
-    Put(Object),
+    Put(Arc<Object>),
     /// It was deleted or it left the selector, at the object's version.
-    Remove(Object),
+    Remove(Arc<Object>),
     /// Nothing happened up to this version.
     Bookmark(u64),
 }

@@ -19,9 +19,9 @@ pub struct Plan {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Write {
+pub struct Write<O = Operation> {
     pub target: ObjectRef,
-    pub operation: Operation,
+    pub operation: O,
     pub subresource: Option<String>,
     pub field_manager: Option<String>,
     pub force: bool,
@@ -48,17 +48,17 @@ impl Write {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Operation {
-    Apply(Value),
-    MergePatch(Value),
-    JsonPatch(json_patch::Patch),
-    Create(Value),
+pub enum Operation<Body = Value, Steps = json_patch::Patch> {
+    Apply(Body),
+    MergePatch(Body),
+    JsonPatch(Steps),
+    Create(Body),
     Delete,
 }
 
-impl Operation {
+impl<Body, Steps> Operation<Body, Steps> {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Apply(_) => "apply",

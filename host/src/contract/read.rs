@@ -5,12 +5,17 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::object::{Account, Filter, Kind, Projection};
+use crate::object::{Account, Filter, Kind, Projection, ValueCounts};
 
 /// Answers a guest's questions: from the cache, or from a recording.
 #[async_trait]
 pub trait Reads: Send + Sync {
     async fn ask(&self, ask: Ask) -> Answer;
+
+    /// It is a list, summed up. So a recording holds the list, and can answer either.
+    async fn count_values(&self, query: Query) -> Answer {
+        self.ask(Ask::List(query)).await.map(|list| ValueCounts::of(&list).to_json())
+    }
 }
 
 /// JSON, in the shape that the [`Ask`] names.

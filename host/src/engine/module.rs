@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::schema_cost;
 use crate::contract::{Answer, Ask, Description, ReadError, Reads};
+use crate::message::one_line;
 use crate::sandbox::{CallError, Limits, Program};
 
 const MAX_RECONCILERS: usize = 32;
@@ -35,9 +36,9 @@ impl Module {
                     && let Ok(bare) = describe(&program, &json!({}), host_namespace, limits).await
                 {
                     check_settings(&bare, &settings)?;
-                    bail!(UnfitSettings(error.to_string().replace(char::is_control, " ")));
+                    bail!(UnfitSettings(one_line(error)));
                 }
-                bail!(error.to_string().replace(char::is_control, " "));
+                bail!(one_line(error));
             }
         };
         validate(&description, &program).context("its description is invalid")?;

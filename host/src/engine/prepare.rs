@@ -12,6 +12,7 @@ use crate::cache::{Notice, Shape, Shelf};
 use crate::check::Denial;
 use crate::cluster::ApiError;
 use crate::contract::{Event, Operation, ReadError, Write};
+use crate::message::cut;
 use crate::object::{Filter, Key, ObjectRef};
 use crate::write::{Outcome, Step, Target, normalise};
 
@@ -52,13 +53,14 @@ impl Reader {
         self.check_writes(&steps).await?;
         self.check_events(events, subject, &steps).await?;
 
-        for Step { write, .. } in &mut steps {
-            write.account = write.account.take().or_else(|| authority.account.clone());
-        }
-        Ok(steps)
+        let finish = |Step { mut write, target }: Step<Operation>| {
+            write.account = write.account.or_else(|| authority.account.clone());
+            Step { write: write.pack(), target }
+        };
+        Ok(steps.into_iter().map(finish).collect())
     }
 
-    async fn check_writes(&self, steps: &[Step]) -> Result<(), Denial> {
+    async fn check_writes(&self, steps: &[Step<Operation>]) -> Result<(), Denial> {
         let mut located: Vec<_> = located(steps).collect();
         // Stable, so the writes to one object stay in their order.
         located.sort_by_key(|(write, _)| &write.target);
@@ -78,7 +80,7 @@ impl Reader {
         &self,
         events: &mut [Event],
         subject: Option<&ObjectRef>,
-        steps: &[Step],
+        steps: &[Step<Operation>],
     ) -> Result<(), Denial> {
         let authority = &self.context.authority;
         let written = LazyLock::new(|| located(steps).map(|(write, _)| &write.target).collect::<HashSet<_>>());
@@ -114,7 +116,7 @@ impl Reader {
             {
                 let withheld = format!("{} {}; the host's log has the server's words", error.code, error.reason);
                 let cause = without_values(&std::mem::replace(&mut error.message, withheld));
-                let cause = &cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)];
+                let cause = cut(&cause, MAX_CAUSE_BYTES);
                 if logged < MAX_LOGGED_CAUSES {
                     tracing::warn!("the server refused to write {}: {}", write.target, cause.escape_debug());
                     logged += 1;
@@ -173,6 +175,6 @@ fn failure(error: ReadError) -> ApiError {
     }
 }
 
-fn located(steps: &[Step]) -> impl Iterator<Item = (&Write, &Target)> {
+fn located(steps: &[Step<Operation>]) -> impl Iterator<Item = (&Write, &Target)> {
     steps.iter().filter_map(|step| Some((&step.write, step.target.as_ref().ok()?)))
 }

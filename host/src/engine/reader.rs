@@ -13,7 +13,8 @@ use crate::cache::{Listener, Lookup, Reading, Shape, Shelf, Snapshot, Subscripti
 use crate::check::{Part, PermittedRead};
 use crate::cluster::{Scope, patiently};
 use crate::contract::{Answer, Ask, Collection, Consistency, Query, ReadError, Reads};
-use crate::object::{Account, Filter, Kind};
+use crate::message::one_line;
+use crate::object::{Account, Filter, Kind, ValueCounts};
 
 /// How many of a call's denials are kept for its report.
 const MAX_DENIALS: usize = 8;
@@ -23,6 +24,14 @@ const MAX_LOGGED_REFUSALS: usize = 1024;
 const MAX_TRANSCRIPT_BYTES: usize = 64 << 20;
 /// What the cache keeps for a lookup beyond its query, roughly.
 const LOOKUP_BYTES: usize = 512;
+
+/// What a query gives.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Object,
+    List,
+    ValueCounts,
+}
 
 pub struct Reader {
     pub context: Arc<Context>,
@@ -87,11 +96,7 @@ impl Reader {
             result => result,
         };
         if let Err(ReadError::Denied(cause)) = &result {
-            self.log_once(format!(
-                "cannot watch {}: {}",
-                shelf.kind().resource(),
-                cause.replace(char::is_control, " ")
-            ));
+            self.log_once(format!("cannot watch {}: {}", shelf.kind().resource(), one_line(cause)));
         }
         result
     }
@@ -153,7 +158,19 @@ impl Reader {
         self.trail.lock().needs_retry = true;
     }
 
-    async fn query(&self, mut query: Query, single: bool) -> Answer {
+    async fn query(&self, query: Query, form: Form) -> Answer {
+        let tracked = query.consistency == Consistency::Tracked;
+        self.look_up(query, form).await.inspect_err(|error| {
+            // A denial may come from the limit on watches, whose end nothing announces.
+            let unannounced =
+                matches!(error, ReadError::Denied(_)) && self.context.watch_budget.available_permits() == 0;
+            if unannounced || !tracked {
+                self.retry_later();
+            }
+        })
+    }
+
+    async fn look_up(&self, mut query: Query, form: Form) -> Answer {
         let reading = self.reading(query.consistency == Consistency::Tracked);
         let (snapshot, permitted) = match query.from.clone() {
             Collection::Notes(reconciler) => {
@@ -163,12 +180,16 @@ impl Reader {
                 let notes = self.context.notes.of(&reconciler)?.read(&lookup, reading).await;
                 (Arc::new(notes.inspect_err(|_| self.trail.lock().awaits_notes = true)?), permitted)
             }
-            Collection::Objects(kind) => self.objects(&kind, &mut query, single, reading).await?,
+            Collection::Objects(kind) => self.objects(&kind, &mut query, form == Form::Object, reading).await?,
         };
-        Ok(match (single, permitted.plain()) {
-            (false, Some(projection)) => snapshot.render(projection),
-            (false, None) => permitted.render_all(&snapshot.objects).into(),
-            (true, _) => snapshot.objects.first().map_or("null".into(), |object| permitted.render(object).into()),
+        Ok(match (form, permitted.plain()) {
+            (Form::List, Some(projection)) => snapshot.render(projection),
+            (Form::List, None) => permitted.render_all(&snapshot.objects).into(),
+            (Form::ValueCounts, Some(projection)) => snapshot.count_values(projection),
+            (Form::ValueCounts, None) => ValueCounts::of(&permitted.render_all(&snapshot.objects)).to_json(),
+            (Form::Object, _) => {
+                snapshot.objects.first().map_or("null".into(), |object| permitted.render(object).into())
+            }
         })
     }
 
@@ -208,18 +229,17 @@ impl Reader {
     async fn live(&self, shelf: &Shelf, filter: &Filter, account: Option<&Account>) -> Result<Snapshot, ReadError> {
         let (cluster, kind) = (&self.context.engine.cluster, shelf.kind());
         let objects = match filter.only_key(kind.namespaced) {
-            Some(key) => Vec::from_iter(patiently(cluster.get(kind, &key, account)).await?),
+            Some(key) => Vec::from_iter(patiently(cluster.get(kind, &key, account)).await?.map(Arc::new)),
             None => patiently(cluster.list(&Scope::new(kind.clone(), filter, account.cloned()))).await?.objects,
         };
-        Ok(Snapshot::sorted(objects.into_iter().filter(|object| filter.matches(object)).map(Arc::new)))
+        Ok(Snapshot::sorted(objects.into_iter().filter(|object| filter.matches(object))))
     }
 
     async fn answer(&self, ask: Ask) -> Answer {
         let Context { engine, name, .. } = &*self.context;
-        let untracked = matches!(&ask, Ask::Get(query) | Ask::List(query) if query.consistency != Consistency::Tracked);
-        let answer = match ask {
-            Ask::Get(query) => self.query(query, true).await,
-            Ask::List(query) => self.query(query, false).await,
+        match ask {
+            Ask::Get(query) => self.query(query, Form::Object).await,
+            Ask::List(query) => self.query(query, Form::List).await,
             Ask::Discover { group, kind } => {
                 let catalog = engine.cache.discover(&kind, self.reading(true))?;
                 let served = catalog
@@ -241,14 +261,7 @@ impl Reader {
                 json(&engine.webhooks.lock().contains(name))
             }
             Ask::TakeTurn => json(&self.take_turn().await),
-        };
-        // A denial may come from the limit on watches, whose end nothing announces.
-        let unannounced =
-            matches!(answer, Err(ReadError::Denied(_))) && self.context.watch_budget.available_permits() == 0;
-        if unannounced || (untracked && answer.is_err()) {
-            self.retry_later();
         }
-        answer
     }
 }
 
@@ -267,5 +280,12 @@ impl Reads for Reader {
             trail.transcript.push((ask, answer.clone()));
         }
         answer
+    }
+
+    async fn count_values(&self, query: Query) -> Answer {
+        if self.context.observer.is_some() {
+            return self.ask(Ask::List(query)).await.map(|list| ValueCounts::of(&list).to_json());
+        }
+        self.query(query, Form::ValueCounts).await
     }
 }

@@ -6,7 +6,7 @@ use std::fmt;
 use crate::contract::{Answer, Ask, Operation, Plan, ReadError, Request, Write};
 use crate::object::{Key, Object, ObjectRef, Path, changed_paths};
 use crate::sandbox::CallError;
-use crate::write::{Outcome, patched};
+use crate::write::{Outcome, Packed, patched};
 
 /// Is told of every finished run. Having one makes each run keep its reads and its plan.
 pub trait Observer: Send + Sync {
@@ -93,12 +93,14 @@ pub struct Difference {
 impl Difference {
     const MAX_FIELDS: usize = 5;
 
-    pub(super) fn of(write: &Write, before: Option<&Object>) -> Self {
-        let as_patch = match &write.operation {
-            Operation::Apply(body) => Operation::MergePatch(body.clone()),
-            other => other.clone(),
+    pub(super) fn of(write: &Write<Packed>, before: Option<&Object>) -> Self {
+        let changes = |before| {
+            let as_patch = match write.operation.unpack().ok()? {
+                Operation::Apply(body) => Operation::MergePatch(body),
+                other => other,
+            };
+            Some(changed_paths(&before, &patched(&as_patch, &before)?))
         };
-        let changes = |before| Some(changed_paths(&before, &patched(&as_patch, &before)?));
         let mut fields = before.and_then(|it| it.to_value().ok()).and_then(changes).unwrap_or_default();
         fields.truncate(Self::MAX_FIELDS);
         let creates = before.is_none() && write.subresource.is_none();

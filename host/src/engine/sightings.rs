@@ -44,6 +44,15 @@ impl Sightings {
         present.map(|object| Some(object.clone())).or_else(|| self.of(target))
     }
 
+    /// Lets go of every other object, since a run may wait long for its writes.
+    pub fn keep_only<'a>(&mut self, wanted: impl Iterator<Item = &'a ObjectRef>) {
+        let alone = |it: &ObjectRef| {
+            let place = (it.kind.clone(), it.key.namespace.clone(), Some(it.key.name.clone()));
+            Some((place, vec![(Arc::new(Snapshot::new(vec![self.of(it)??])), true)]))
+        };
+        self.reads = wanted.filter_map(alone).collect();
+    }
+
     fn all(&self, ObjectRef { kind, key }: &ObjectRef) -> Vec<Option<&Arc<Object>>> {
         let (namespaces, names) = ([key.namespace.clone(), None], [Some(key.name.clone()), None]);
         let places = namespaces

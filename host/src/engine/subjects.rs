@@ -11,6 +11,7 @@ use crate::backoff::Backoff;
 use crate::cache::{Listener, Notice, Reading, Shape};
 use crate::check::Part;
 use crate::contract::{Collection, Query, ReadError, Reconciler};
+use crate::message::one_line;
 use crate::object::{Key, Projection, Selector};
 use crate::schedule::{Busy, Members};
 
@@ -44,7 +45,7 @@ impl Context {
                 Some(error) => {
                     self.status.lock().unlisted.insert(name.clone(), error.clone());
                     if !logged && reported.as_ref() != Some(error) {
-                        tracing::warn!("{name} is waiting: {}", error.to_string().replace(char::is_control, " "));
+                        tracing::warn!("{name} is waiting: {}", one_line(error));
                     }
                 }
             }

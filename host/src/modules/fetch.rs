@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use oci_client::{Reference, RegistryOperation};
 use tokio::sync::OnceCell;
@@ -15,13 +15,30 @@ use super::registry::{self, Access, Repository, layout};
 use super::signature::{self, Signature, Trust};
 use super::store::{Shelf, Store};
 use super::{Digest, Source, builtin};
+use crate::sandbox::{Program, Sandbox};
 
 /// A component with Kubewright's interface, from a trusted source.
 #[derive(Clone)]
 pub struct Fetched {
-    pub bytes: Arc<[u8]>,
+    pub bytes: Bytes,
     /// Of the manifest for a module from a registry, as cosign signs it; else of the bytes.
     pub digest: Digest,
+    digest_of_bytes: Digest,
+}
+
+impl Fetched {
+    pub async fn compile(&self, sandbox: &Sandbox) -> Result<Program> {
+        sandbox.compile(self.bytes.clone(), self.digest_of_bytes.hex().into()).await
+    }
+
+    fn local(bytes: Bytes, digest: Digest) -> Self {
+        Self { bytes, digest_of_bytes: digest.clone(), digest }
+    }
+
+    fn file(bytes: Vec<u8>) -> Self {
+        let digest = Digest::of(&bytes);
+        Self::local(bytes.into(), digest)
+    }
 }
 
 /// The cause of a failed fetch, when it is that the module is not signed as it must be.
@@ -43,8 +60,10 @@ impl Fetcher {
     pub async fn fetch(&self, source: &Source) -> Result<Fetched> {
         let fetched = async {
             let fetched = match source {
-                Source::Builtin(name) => local(builtin::find(name)?.into()),
-                Source::File(path) => local(read_module(path)?.into()),
+                Source::Builtin(name) => {
+                    return builtin::find(name).map(|(bytes, digest)| Fetched::local(bytes.into(), digest));
+                }
+                Source::File(path) => Fetched::file(read_module(path)?),
                 Source::Oci(reference) => registry::guarded(self.pull(reference)).await?,
             };
             Interface::of(&fetched.bytes)?.require_controller()?;
@@ -67,7 +86,7 @@ impl Fetcher {
             Source::Oci(reference) => self.fetch(&Source::Oci(reference.clone_with_digest(digest.to_string()))).await,
             Source::File(_) => {
                 let bytes = self.store.get(Shelf::Files, digest);
-                Ok(local(bytes.with_context(|| format!("{digest} is not in the cache folder"))?.into()))
+                Ok(Fetched::file(bytes.with_context(|| format!("{digest} is not in the cache folder"))?))
             }
         }
     }
@@ -109,7 +128,7 @@ impl Fetcher {
             }
         };
         self.store.put(Shelf::Blobs, &digest, &manifest);
-        Ok(Fetched { bytes: bytes.into(), digest })
+        Ok(Fetched { digest_of_bytes: Digest::of(&bytes), bytes: bytes.into(), digest })
     }
 
     fn stored_signatures(&self, digest: &Digest) -> Vec<Signature> {
@@ -122,10 +141,6 @@ impl Fetcher {
         let style = ProgressStyle::with_template("Pulling {msg} {wide_bar} {bytes}/{total_bytes}")?;
         Ok(bar.with_style(style).with_message(reference.repository().to_owned()).with_finish(ProgressFinish::AndClear))
     }
-}
-
-fn local(bytes: Arc<[u8]>) -> Fetched {
-    Fetched { digest: Digest::of(&bytes), bytes }
 }
 
 /// Reads a file that is no larger than a module may be.

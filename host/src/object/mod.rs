@@ -2,22 +2,29 @@
 
 mod filter;
 mod identity;
+mod labels;
+mod managed_fields;
+mod parts;
 mod path;
 mod projection;
 mod selector;
+mod value_counts;
 
 use std::collections::BTreeMap;
 
 pub use filter::Filter;
 pub use identity::{Account, Key, Kind, ObjectRef, ServedKind};
+pub use labels::Labels;
+use managed_fields::ManagedFields;
+use parts::Text;
+pub use parts::{Fields, Parts};
 pub use path::{Path, changed_paths};
 pub use projection::Projection;
-pub use selector::{Labels, Operator, Requirement, Selector};
-use serde::de::{DeserializeOwned, Error as _};
+pub use selector::{Operator, Requirement, Selector};
+use serde::de::Error as _;
 use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
-
-type Fields<'a> = BTreeMap<String, &'a RawValue>;
+use serde_json::value::to_raw_value;
+pub use value_counts::ValueCounts;
 
 const METADATA_OPENING: &str = r#"{"metadata":{"#;
 
@@ -33,29 +40,31 @@ pub struct Object {
     /// Begins with [`METADATA_OPENING`].
     json: Box<str>,
     /// Kept apart because it is half of the bytes and few reads want it.
-    managed_fields: Option<Box<RawValue>>,
+    managed_fields: Option<ManagedFields>,
 }
 
 impl Object {
     /// Parses an object as a server sends it. The items of a list lack their kind, so it is given.
     pub fn parse(kind: &Kind, json: &str) -> serde_json::Result<Self> {
+        Self::assemble(kind, serde_json::from_str(json)?)
+    }
+
+    /// The same, for an object that was split as the text around it was parsed.
+    pub fn assemble(kind: &Kind, parts: Parts) -> serde_json::Result<Self> {
         let (api_version, kind) = (to_raw_value(&kind.api_version)?, to_raw_value(&kind.kind)?);
-        let mut fields: Fields = serde_json::from_str(json)?;
-        fields.insert("apiVersion".into(), &api_version);
-        fields.insert("kind".into(), &kind);
-        let metadata = fields.remove("metadata").ok_or_else(|| serde_json::Error::missing_field("metadata"))?;
-        let mut metadata: Fields = serde_json::from_str(metadata.get())?;
-        let managed_fields = metadata.remove("managedFields").map(RawValue::to_owned);
-        let name = field(&metadata, "name")?.ok_or_else(|| serde_json::Error::missing_field("name"))?;
-        let namespace = field::<String>(&metadata, "namespace")?.filter(|namespace| !namespace.is_empty());
-        let version = field::<String>(&metadata, "resourceVersion")?.and_then(|version| version.parse().ok());
-        let (head, tail) = (serde_json::to_string(&metadata)?, serde_json::to_string(&fields)?);
+        let Parts { mut metadata, mut others } = parts;
+        others.0.extend([(Text("apiVersion".into()), &*api_version), (Text("kind".into()), &*kind)]);
+        let managed_fields = metadata.0.remove("managedFields").map(|json| ManagedFields::new(json.get()));
+        let name = metadata.get("name")?.ok_or_else(|| serde_json::Error::missing_field("metadata.name"))?;
+        let namespace = metadata.get::<String>("namespace")?.filter(|namespace| !namespace.is_empty());
+        let version = metadata.get::<Text>("resourceVersion")?.and_then(|version| version.0.parse().ok());
+        let (head, tail) = (serde_json::to_string(&metadata)?, serde_json::to_string(&others)?);
         Ok(Self {
             key: Key { namespace, name },
-            uid: field(&metadata, "uid")?.unwrap_or_default(),
+            uid: metadata.get("uid")?.unwrap_or_default(),
             version: version.unwrap_or(0),
-            labels: field(&metadata, "labels")?.unwrap_or_default(),
-            deleting: field::<String>(&metadata, "deletionTimestamp")?.is_some(),
+            labels: metadata.get::<BTreeMap<Text, Text>>("labels")?.map(Labels::from).unwrap_or_default(),
+            deleting: metadata.get::<Text>("deletionTimestamp")?.is_some(),
             json: [METADATA_OPENING, &head[1..], ",", &tail[1..]].concat().into(),
             managed_fields,
         })
@@ -77,13 +86,13 @@ impl Object {
 
     /// The object with `managedFields`.
     pub fn full_json(&self) -> String {
-        match &self.managed_fields {
-            Some(managed) => {
-                let rest = &self.json[METADATA_OPENING.len()..];
-                [METADATA_OPENING, r#""managedFields":"#, managed.get(), ",", rest].concat()
-            }
-            None => self.json.to_string(),
-        }
+        const KEY: &str = r#""managedFields":"#;
+        let Some(managed) = &self.managed_fields else { return self.json.to_string() };
+        let mut json = String::with_capacity(self.size() + KEY.len() + ",".len());
+        json.extend([METADATA_OPENING, KEY]);
+        managed.push_to(&mut json);
+        json.extend([",", &self.json[METADATA_OPENING.len()..]]);
+        json
     }
 
     /// The object with `managedFields`. Fails only on nesting deeper than 128.
@@ -91,9 +100,14 @@ impl Object {
         serde_json::from_str(&self.full_json())
     }
 
-    /// The bytes of JSON held.
+    /// Only these fields. The rest, which is usually most of the object, is skipped and not built into a tree.
+    pub fn projected(&self, paths: impl IntoIterator<Item = Path>) -> serde_json::Result<Value> {
+        serde_json::from_str(&Projection::new(paths).render(self))
+    }
+
+    /// The bytes of its JSON.
     pub fn size(&self) -> usize {
-        self.json.len() + self.managed_fields.as_ref().map_or(0, |managed| managed.get().len())
+        self.json.len() + self.managed_fields.as_ref().map_or(0, ManagedFields::size)
     }
 
     /// Whether this is known to be the same version as `other`.
@@ -103,8 +117,7 @@ impl Object {
 
     /// The strings, numbers and booleans at a path, as text.
     pub fn values_at(&self, path: &Path) -> Vec<String> {
-        let projected = Projection::new([path.clone()]).render(self);
-        serde_json::from_str(&projected).map(|value| path.scalars_in(&value)).unwrap_or_default()
+        self.projected([path.clone()]).map(|value| path.scalars_in(&value)).unwrap_or_default()
     }
 }
 
@@ -113,10 +126,6 @@ impl std::fmt::Debug for Object {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(formatter, "{}@{}", self.key, self.version)
     }
-}
-
-fn field<T: DeserializeOwned>(fields: &Fields, name: &str) -> serde_json::Result<Option<T>> {
-    fields.get(name).map_or(Ok(None), |raw| serde_json::from_str(raw.get()))
 }
 
 #[cfg(test)]

@@ -10,10 +10,12 @@ use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess,
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Object, Path};
+use super::{Object, Path, Text};
 
 /// Longer paths are cut here, which keeps more and bounds the recursion.
 const MAX_DEPTH: usize = 32;
+/// Room for most projected objects.
+const USUAL_BYTES: usize = 512;
 
 /// A set of fields. Cloning and hashing it cost nothing, since every read and every change does both.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,11 +40,10 @@ enum Node {
 
 impl Projection {
     pub fn new(paths: impl IntoIterator<Item = Path>) -> Self {
-        let managed_fields = Path::new(&["metadata", "managedFields"]);
         let (mut root, mut wants_managed_fields) = (Node::Fields(BTreeMap::new()), false);
-        for path in paths {
-            wants_managed_fields |= managed_fields.contains(&path);
-            root.insert(&path.0[..path.0.len().min(MAX_DEPTH)]);
+        for Path(path) in paths {
+            wants_managed_fields |= path.get(..2).is_some_and(|start| start == ["metadata", "managedFields"]);
+            root.insert(path.into_iter().take(MAX_DEPTH));
         }
         Self::of(root, wants_managed_fields)
     }
@@ -79,7 +80,7 @@ impl Projection {
     }
 
     pub fn render(&self, object: &Object) -> String {
-        let mut out = String::new();
+        let mut out = String::with_capacity(USUAL_BYTES);
         self.render_into(object, &mut out);
         out
     }
@@ -124,12 +125,12 @@ impl Node {
         fields.iter().map(|(key, node)| size_of::<(String, Self)>() + key.len() + node.bytes()).sum()
     }
 
-    fn insert(&mut self, path: &[String]) {
-        match (self, path.split_first()) {
+    fn insert(&mut self, mut path: impl Iterator<Item = String>) {
+        match (self, path.next()) {
             (Self::Whole, _) => {}
             (node, None) => *node = Self::Whole,
-            (Self::Fields(fields), Some((key, rest))) => {
-                fields.entry(key.clone()).or_insert_with(|| Self::Fields(BTreeMap::new())).insert(rest);
+            (Self::Fields(fields), Some(key)) => {
+                fields.entry(key).or_insert_with(|| Self::Fields(BTreeMap::new())).insert(path);
             }
         }
     }
@@ -152,9 +153,6 @@ struct Cut<'a> {
     node: &'a Node,
     out: &'a mut String,
 }
-
-#[derive(Deserialize)]
-struct MapKey<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl Cut<'_> {
     fn separate(&mut self) {
@@ -191,7 +189,7 @@ impl<'de> Visitor<'de> for Cut<'_> {
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
         let Node::Fields(fields) = self.node else { return Ok(()) };
         self.out.push('{');
-        while let Some(MapKey(key)) = map.next_key()? {
+        while let Some(Text(key)) = map.next_key()? {
             let Some(node) = fields.get(&*key) else {
                 map.next_value::<IgnoredAny>()?;
                 continue;

@@ -1,26 +1,11 @@
 //! Label selectors.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// An object's labels, sorted by key. A slice, since a map's smallest node is larger than most label sets.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(from = "BTreeMap<String, String>")]
-pub struct Labels(Box<[(Box<str>, Box<str>)]>);
-
-impl From<BTreeMap<String, String>> for Labels {
-    fn from(labels: BTreeMap<String, String>) -> Self {
-        Self(labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
-    }
-}
-
-impl Labels {
-    pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.binary_search_by(|(held, _)| (**held).cmp(key)).ok().map(|index| &*self.0[index].1)
-    }
-}
+use super::Labels;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Operator {
@@ -148,6 +133,8 @@ impl fmt::Display for Selector {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
 
     #[test]
@@ -169,7 +156,7 @@ mod tests {
         };
         let all: Vec<_> = operators.iter().flat_map(|&operator| sets.map(|set| requirement(operator, set))).collect();
         let labelled = [None, Some("x"), Some("y"), Some("z")]
-            .map(|value| Labels::from(BTreeMap::from_iter(value.map(|value| ("k".into(), value.into())))));
+            .map(|value| Labels::from(BTreeMap::from_iter(value.map(|value| ("k", value)))));
         for (narrow, wide) in all.iter().flat_map(|a| all.iter().map(move |b| (a, b))).filter(|(a, b)| a.implies(b)) {
             assert!(labelled.iter().all(|it| !narrow.matches(it) || wide.matches(it)), "{narrow:?} {wide:?}");
         }

@@ -4,21 +4,20 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use ring::digest::{SHA256, digest};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use crate::{allocator, disk_cache};
+use crate::disk_cache;
 
 /// Room for some 50 versions of the largest builtin.
 const MAX_CACHE_BYTES: u64 = 512 << 20;
 
-pub fn load_or_compile(engine: &Engine, folder: Option<&Path>, wasm: &[u8]) -> Result<Component> {
+pub fn load_or_compile(engine: &Engine, folder: Option<&Path>, wasm: &[u8], sha256: &str) -> Result<Component> {
     let Some(folder) = folder else { return compile(engine, wasm) };
 
     let mut compatibility = DefaultHasher::new();
     engine.precompile_compatibility_hash().hash(&mut compatibility);
-    let path = folder.join(format!("{}-{:016x}.cwasm", hex::encode(digest(&SHA256, wasm)), compatibility.finish()));
+    let path = folder.join(format!("{sha256}-{:016x}.cwasm", compatibility.finish()));
     if let Ok(cached) = load(engine, &path) {
         disk_cache::mark_used(&path);
         return Ok(cached);
@@ -31,9 +30,7 @@ pub fn load_or_compile(engine: &Engine, folder: Option<&Path>, wasm: &[u8]) -> R
 }
 
 fn compile(engine: &Engine, wasm: &[u8]) -> Result<Component> {
-    let component = Component::from_binary(engine, wasm);
-    allocator::return_free_memory();
-    component.map_err(anyhow::Error::from).context("cannot compile it")
+    Component::from_binary(engine, wasm).map_err(anyhow::Error::from).context("cannot compile it")
 }
 
 #[expect(unsafe_code, reason = "wasmtime cannot check that a file holds its own output")]

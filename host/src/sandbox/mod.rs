@@ -16,6 +16,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use bytes::Bytes;
 pub use limits::Limits;
 pub use program::{CallError, Outcome, Program};
 use tokio::sync::Semaphore;
@@ -32,8 +33,9 @@ const MEMORIES: u32 = 4;
 const TABLES: u32 = 8;
 const CORE_INSTANCES: u32 = 100;
 const TABLE_ELEMENTS: usize = 100_000;
-/// Zeroing this much after a call is cheaper than the page faults of the next. Each slot that was used keeps it.
-const RESIDENT_BYTES: usize = 256 << 10;
+/// Zeroing this much of a table after a call is cheaper than the page faults of the next. Memories keep nothing: the
+/// part that would stay is the far end of a Rust guest's stack, which a call seldom touches.
+const RESIDENT_TABLE_BYTES: usize = 16 << 10;
 /// A guest's stack. Deeper recursion traps.
 const STACK_BYTES: usize = 1 << 20;
 
@@ -72,10 +74,11 @@ impl Sandbox {
     }
 
     /// Compiles a component, or loads the code cached for it, and checks its imports and exports.
-    pub async fn compile(&self, wasm: impl AsRef<[u8]> + Send + 'static) -> Result<Program> {
+    /// `sha256` names the code in the cache, so it must be the checked hash of `wasm`, in hexadecimal.
+    pub async fn compile(&self, wasm: Bytes, sha256: String) -> Result<Program> {
         let shared = self.0.clone();
         let compile = move || {
-            let component = compiled::load_or_compile(&shared.engine, shared.compiled_dir.as_deref(), wasm.as_ref())?;
+            let component = compiled::load_or_compile(&shared.engine, shared.compiled_dir.as_deref(), &wasm, &sha256)?;
             Program::link(shared, &component)
         };
         tokio::task::spawn_blocking(compile).await.context("the compiler crashed")?
@@ -90,6 +93,6 @@ fn pool() -> PoolingAllocationConfig {
     pool.max_tables_per_component(TABLES).total_tables(INSTANCES * TABLES);
     pool.max_core_instances_per_component(CORE_INSTANCES).total_core_instances(INSTANCES * CORE_INSTANCES);
     pool.max_tables_per_module(TABLES).table_elements(TABLE_ELEMENTS);
-    pool.linear_memory_keep_resident(RESIDENT_BYTES).table_keep_resident(16 << 10);
+    pool.table_keep_resident(RESIDENT_TABLE_BYTES);
     pool
 }

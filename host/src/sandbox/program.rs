@@ -14,6 +14,7 @@ use super::call::Call;
 use super::log::{Log, LogRate};
 use super::{Limits, Shared, wasi};
 use crate::contract::{Description, Plan, Reads, Request, Review, Verdict};
+use crate::message::cut;
 
 /// The most that a guest may pass in one import call or return value.
 const MAX_TRANSFER_BYTES: usize = 8 << 20;
@@ -94,7 +95,9 @@ impl Program {
             let review = store.data_mut().table.push(review)?;
             Ok(guest.call_admit(&mut *store, review).await?.map(|verdict| match verdict {
                 admitting::Verdict::Allow => Verdict::Allow,
-                admitting::Verdict::Deny(denial) => Verdict::Deny { code: denial.code, message: cut(denial.message) },
+                admitting::Verdict::Deny(denial) => {
+                    Verdict::Deny { code: denial.code, message: brief(&denial.message) }
+                }
             }))
         })
         .await
@@ -123,11 +126,11 @@ impl Program {
             Err(error) => Err(error),
         };
         let result = match returned {
-            Ok(result) => result.map_err(|message| CallError::Failed(cut(message))),
+            Ok(result) => result.map_err(|message| CallError::Failed(brief(&message))),
             Err(error) => Err(CallError::Trapped(match error.downcast_ref() {
                 Some(Trap::UnreachableCodeReached) => "it panicked; its log may say why".into(),
                 Some(Trap::StackOverflow) => "it passed its stack limit".into(),
-                _ => cut(error.root_cause().to_string()),
+                _ => brief(&error.root_cause().to_string()),
             })),
         };
         let log = self.log_rate.admit(log.text(), limits.log_bytes, Instant::now());
@@ -135,7 +138,6 @@ impl Program {
     }
 }
 
-fn cut(mut message: String) -> String {
-    message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-    message
+fn brief(message: &str) -> String {
+    cut(message, MAX_MESSAGE_BYTES).into()
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::backoff::Backoff;
 use crate::contract::Write;
 use crate::object::{Object, ObjectRef, Path, changed_paths};
-use crate::write::STAMP_PREFIX;
+use crate::write::{Packed, STAMP_PREFIX};
 
 /// Rewrites in a row, with no outside cause, before a subject is slowed down.
 const TOLERATED: u32 = 10;
@@ -16,7 +16,7 @@ const TOLERATED: u32 = 10;
 const CALM: Duration = Duration::from_secs(10);
 
 /// A write that was made, with its target before and after.
-pub type Made<'a> = (&'a Write, Option<&'a Arc<Object>>, Option<&'a Arc<Object>>);
+pub type Made<'a> = (&'a Write<Packed>, Option<&'a Arc<Object>>, Option<&'a Arc<Object>>);
 
 #[derive(Default)]
 pub struct Flapping {
@@ -46,8 +46,7 @@ impl Flapping {
         let previous = std::mem::take(&mut self.last);
         let mut repeated = None;
         for change @ (write, before, after) in made {
-            let (target, sent) = (self.hasher.hash_one(&write.target), serde_json::to_string(&write.operation).ok());
-            let sent = self.hasher.hash_one(sent);
+            let (target, sent) = (self.hasher.hash_one(&write.target), self.hasher.hash_one(&write.operation));
             // Nobody else has touched it since, or somebody has undone the very same write.
             let repeats = |&(left, last_sent): &(_, _)| left == before.map(|it| it.version) || last_sent == sent;
             repeated = repeated.or(previous.get(&target).is_some_and(repeats).then_some(change));
@@ -92,7 +91,8 @@ mod tests {
         let mut flapping = Flapping::default();
         (0..50).find_map(|run| {
             let target = ObjectRef { kind: kind.clone(), key: Key::new(None, "a") };
-            let (write, version) = (Write::new(target, Operation::MergePatch(json!({"n": run}))), run * (1 + gap));
+            let (write, version) =
+                (Write::new(target, Operation::MergePatch(json!({"n": run}))).pack(), run * (1 + gap));
             Some(run).zip(flapping.observe(outside_cause, &[(&write, Some(&at(version)), Some(&at(version + 1)))]))
         })
     }

@@ -3,29 +3,52 @@
 use json_patch::PatchOperation;
 use serde_json::{Map, Value};
 
+use super::Packed;
 use super::body::{holds_plain_data, is_empty, stamp};
 use super::ownership::{Rule, is_settled};
 use crate::contract::{Operation, Write};
-use crate::object::Object;
+use crate::object::{Object, Path};
 
-/// The operation to send for a normalised write, or `None` if `live` already is what it asks for.
-pub fn needed(write: &Write, live: Option<&Object>) -> Option<Operation> {
-    let value = || live?.to_value().ok();
-    let unneeded = match &write.operation {
-        Operation::Create(_) => live.is_some(),
-        Operation::Delete => live.is_none_or(|live| live.deleting),
-        Operation::MergePatch(_) | Operation::JsonPatch(_) => value()
-            .is_some_and(|live| patched(&write.operation, &live).is_some_and(|after| stores_the_same(after, live))),
-        Operation::Apply(body) => {
-            let (mut body, manager) = (body.clone(), write.field_manager.as_deref().unwrap_or_default());
-            // An empty apply withdraws the manager's fields, the stamp among them.
-            let exact = write.subresource.is_some() || holds_plain_data(&write.target.kind) || claims(&body).is_empty();
-            let stamp = (!exact).then(|| stamp(&mut body, manager));
-            let applied = value().is_some_and(|live| is_applied(write, &body, stamp.as_deref(), &live));
-            return (!applied).then_some(Operation::Apply(body));
-        }
+/// False if `live` already is what a normalised write asks for.
+pub fn is_needed(write: &Write<Packed>, live: Option<&Object>) -> bool {
+    match (&write.operation, live) {
+        (Packed::Create(_), _) => live.is_none(),
+        (Packed::Delete, _) => live.is_some_and(|live| !live.deleting),
+        (_, None) => true,
+        (_, Some(live)) => !changes_nothing(write, live).unwrap_or(false),
+    }
+}
+
+/// The operation to send, and the key of the stamp that was added to it.
+pub fn outgoing(write: &Write<Packed>) -> serde_json::Result<(Operation, Option<String>)> {
+    let mut operation = write.operation.unpack()?;
+    let Operation::Apply(body) = &mut operation else { return Ok((operation, None)) };
+    // An empty apply withdraws the manager's fields, the stamp among them.
+    let exact = write.subresource.is_some() || holds_plain_data(&write.target.kind) || claims(body.clone()).is_empty();
+    let stamp = (!exact).then(|| stamp(body, write.field_manager.as_deref().unwrap_or_default()));
+    Ok((operation, stamp))
+}
+
+fn changes_nothing(write: &Write<Packed>, live: &Object) -> serde_json::Result<bool> {
+    let (operation, stamp) = outgoing(write)?;
+    let live = match operation {
+        Operation::Apply(body) => return Ok(is_applied(write, body, stamp.as_deref(), &live.to_value()?)),
+        Operation::MergePatch(ref patch) => live.projected(reach_of(patch))?,
+        _ => live.to_value()?,
     };
-    (!unneeded).then(|| write.operation.clone())
+    Ok(patched(&operation, &live).is_some_and(|after| stores_the_same(after, live)))
+}
+
+/// Fields that hold all that a merge patch can change.
+fn reach_of(patch: &Value) -> Vec<Path> {
+    let mut paths = vec![Path::new(&["metadata", "name"])];
+    for (key, value) in patch.as_object().into_iter().flatten() {
+        match value.as_object().filter(|fields| !fields.is_empty()) {
+            Some(fields) => paths.extend(fields.keys().map(|field| Path::new(&[key, field]))),
+            None => paths.push(Path::new(&[key])),
+        }
+    }
+    paths
 }
 
 /// The object after a merge patch or a JSON patch, unless the patch fails or is of another sort.
@@ -56,8 +79,8 @@ fn stores_the_same(mut left: Value, mut right: Value) -> bool {
 }
 
 /// The part of a body that a manager can own.
-fn claims(body: &Value) -> Map<String, Value> {
-    let mut desired = body.as_object().cloned().unwrap_or_default();
+fn claims(body: Value) -> Map<String, Value> {
+    let Value::Object(mut desired) = body else { return Map::new() };
     desired.retain(|key, _| key != "apiVersion" && key != "kind");
     if let Some(Value::Object(metadata)) = desired.get_mut("metadata") {
         metadata.retain(|key, _| key != "name" && key != "namespace");
@@ -66,7 +89,7 @@ fn claims(body: &Value) -> Map<String, Value> {
     desired
 }
 
-fn is_applied(write: &Write, body: &Value, stamp: Option<&str>, live: &Value) -> bool {
+fn is_applied(write: &Write<Packed>, body: Value, stamp: Option<&str>, live: &Value) -> bool {
     let is_ours = |entry: &&Value| {
         entry["operation"] == "Apply"
             && entry["manager"].as_str() == write.field_manager.as_deref()
@@ -74,12 +97,13 @@ fn is_applied(write: &Write, body: &Value, stamp: Option<&str>, live: &Value) ->
     };
     let entry = live["metadata"]["managedFields"].as_array().into_iter().flatten().find(is_ours);
 
+    let stamp_holds =
+        stamp.is_none_or(|key| live["metadata"]["annotations"][key] == body["metadata"]["annotations"][key]);
     let desired = claims(body);
     let Some(entry) = entry else { return desired.is_empty() };
 
-    let stamp_holds = |key: &str| live["metadata"]["annotations"][key] == body["metadata"]["annotations"][key];
     let rule = if stamp.is_some() { Rule::Owned } else { Rule::Exact };
-    stamp.is_none_or(stamp_holds) && is_settled(rule, &entry["fieldsV1"], &Value::Object(desired), live)
+    stamp_holds && is_settled(rule, &entry["fieldsV1"], &Value::Object(desired), live)
 }
 
 #[cfg(test)]
@@ -90,19 +114,19 @@ mod tests {
     use crate::object::{Key, Kind, ObjectRef, ServedKind};
     use crate::write::normalise;
 
-    fn write(kind: &str, operation: Operation) -> Write {
+    fn write(kind: &str, operation: Operation) -> Write<Packed> {
         let kind =
             ServedKind { kind: Kind::new("v1", kind), plural: String::new(), namespaced: false, subresources: vec![] };
         let mut write = Write::new(ObjectRef { kind: kind.kind.clone(), key: Key::new(None, "a") }, operation);
         write.field_manager = Some("m".into());
         normalise(&kind, &mut write);
-        write
+        write.pack()
     }
 
-    fn is_needed(write: &Write, mut live: Value, owned: Value) -> bool {
+    fn is_needed(write: &Write<Packed>, mut live: Value, owned: Value) -> bool {
         live["metadata"]["name"] = json!("a");
         live["metadata"]["managedFields"] = json!([{"manager": "m", "operation": "Apply", "fieldsV1": owned}]);
-        needed(write, Some(&Object::from_value(&write.target.kind, &live).unwrap())).is_some()
+        super::is_needed(write, Some(&Object::from_value(&write.target.kind, &live).unwrap()))
     }
 
     #[test]
@@ -119,7 +143,8 @@ mod tests {
     fn other_kinds_are_settled_while_the_stamp_and_the_ownership_hold() {
         let apply =
             write("Service", Operation::Apply(json!({"spec": {"cpu": 0.5, "ports": [{"port": 80}], "env": []}})));
-        let Some(Operation::Apply(mut live)) = needed(&apply, None) else { panic!("an absent object needs its apply") };
+        assert!(super::is_needed(&apply, None));
+        let Ok((Operation::Apply(mut live), _)) = outgoing(&apply) else { panic!("an apply is sent as one") };
         assert_eq!(live["metadata"]["annotations"]["applied.kubewright.dev/m"].as_str().map(str::len), Some(32));
         live["spec"] = json!({"cpu": "500m", "ports": [{"port": 80, "protocol": "TCP"}]});
         let mut owned = json!({
@@ -141,6 +166,34 @@ mod tests {
         let removal = write("Pod", Operation::MergePatch(json!({"metadata": {"labels": {"a": null}}})));
         assert!(!is_needed(&removal, json!({}), json!({})));
         assert!(is_needed(&removal, json!({"metadata": {"labels": {"a": "b"}}}), json!({})));
+    }
+
+    #[test]
+    fn a_merge_patch_is_judged_on_its_fields_as_it_would_be_on_the_whole_object() {
+        fn any(random: &mut fastrand::Rng, depth: usize) -> Value {
+            match random.u8(..if depth == 0 { 2 } else { 7 }) {
+                0 => Value::Null,
+                1 => json!(1),
+                2 => json!([any(random, depth - 1)]),
+                _ => (0..random.usize(..3)).map(|key| (key.to_string(), any(random, depth - 1))).collect(),
+            }
+        }
+        let (mut random, mut verdicts) = (fastrand::Rng::with_seed(1), [0, 0]);
+        for _ in 0..3000 {
+            let [patch, live] = [(); 2].map(|()| json!({"metadata": {"name": "a"}, "spec": any(&mut random, 3)}));
+            let (patch, live) =
+                (Operation::MergePatch(patch), Object::from_value(&Kind::new("v1", "Pod"), &live).unwrap());
+            let whole = live.to_value().unwrap();
+            let changes = patched(&patch, &whole) != Some(whole);
+            assert_eq!(
+                super::is_needed(&write("Pod", patch.clone()), Some(&live)),
+                changes,
+                "{patch:?} {}",
+                live.json()
+            );
+            verdicts[usize::from(changes)] += 1;
+        }
+        assert!(verdicts.iter().all(|count| *count > 100), "{verdicts:?}");
     }
 
     #[test]

@@ -15,6 +15,7 @@ use super::gate::Place;
 use crate::backoff::Backoff;
 use crate::cluster::{ApiError, Mutation, Precondition};
 use crate::contract::{Event, Operation, Priority};
+use crate::message::cut;
 use crate::object::{Account, Key, Kind, ObjectRef, ServedKind};
 use crate::schedule::Busy;
 
@@ -164,10 +165,6 @@ fn micro_time(time: Timestamp) -> String {
     format!("{time:.6}")
 }
 
-fn cut(text: &str, bytes: usize) -> &str {
-    &text[..text.floor_char_boundary(bytes)]
-}
-
 /// Returns a failure that is worth logging.
 async fn deliver(writer: Arc<Writer>, job: Job) -> Option<String> {
     let mut backoff = Backoff::default();
@@ -203,7 +200,8 @@ async fn try_to_deliver(writer: &Writer, Job { key, body, account, novelty, .. }
     };
     let precondition = Precondition::as_seen(existing.as_ref());
     let mutation = Mutation { precondition, account: account.clone(), ..Mutation::new(kind, key.clone(), operation) };
-    writer.request(&mutation, Place::new(Priority::Background, None), &writer.stopping).await.transpose().map(drop)
+    let Some(turn) = writer.turn(Place::new(Priority::Background, None), &writer.stopping).await else { return Ok(()) };
+    writer.request(turn, &mutation).await.transpose().map(drop)
 }
 
 #[cfg(test)]

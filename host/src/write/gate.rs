@@ -1,4 +1,5 @@
-//! Bounds one module's requests in flight and its rate, letting the most urgent through first.
+//! Bounds one module's requests in flight and its rate, letting the most urgent through first. Background requests
+//! also wait for the urgent ones in flight, from which they would take the server's time.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -21,6 +22,7 @@ pub struct Gate {
 
 struct State {
     free: usize,
+    urgent_in_flight: usize,
     waiting: BTreeMap<(Place, u64), oneshot::Sender<Permit>>,
     arrivals: u64,
     /// When the requests so far would have ended, had they come evenly at the rate.
@@ -39,13 +41,22 @@ impl Place {
     }
 }
 
-pub struct Permit(Option<Arc<Gate>>);
+pub struct Permit {
+    gate: Option<Arc<Gate>>,
+    is_urgent: bool,
+}
 
 impl Gate {
     pub fn new(concurrency: usize, per_second: u32) -> Arc<Self> {
         let now = Instant::now();
-        let state =
-            State { free: concurrency, waiting: BTreeMap::new(), arrivals: 0, booked_until: now, paused_until: now };
+        let state = State {
+            free: concurrency,
+            urgent_in_flight: 0,
+            waiting: BTreeMap::new(),
+            arrivals: 0,
+            booked_until: now,
+            paused_until: now,
+        };
         Arc::new(Self { state: Mutex::new(state), interval: Duration::from_secs(1) / per_second.max(1) })
     }
 
@@ -78,12 +89,18 @@ impl Gate {
 
     fn admit(self: &Arc<Self>, state: &mut State) {
         while state.free > 0
-            && let Some((_, waiter)) = state.waiting.pop_first()
+            && let Some(first) = state.waiting.first_entry()
+            && let (Place(Reverse(priority), _), _) = *first.key()
+            && (priority != Priority::Background || state.urgent_in_flight == 0)
         {
-            match waiter.send(Permit(Some(self.clone()))) {
-                Ok(()) => state.free -= 1,
+            let is_urgent = priority == Priority::Urgent;
+            match first.remove().send(Permit { gate: Some(self.clone()), is_urgent }) {
+                Ok(()) => {
+                    state.free -= 1;
+                    state.urgent_in_flight += usize::from(is_urgent);
+                }
                 // The waiter gave up. Disarming the permit keeps its Drop from taking this lock.
-                Err(mut unused) => unused.0 = None,
+                Err(mut unused) => unused.gate = None,
             }
         }
     }
@@ -91,9 +108,10 @@ impl Gate {
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        if let Some(gate) = &self.0 {
+        if let Some(gate) = &self.gate {
             let mut state = gate.state.lock();
             state.free += 1;
+            state.urgent_in_flight -= usize::from(self.is_urgent);
             gate.admit(&mut state);
         }
     }
@@ -117,6 +135,17 @@ mod tests {
         assert!(poll!(&mut background).is_pending());
         drop(urgent.await);
         assert!(background.await.is_some());
+    }
+
+    #[tokio::test]
+    async fn background_requests_wait_for_an_urgent_one_in_flight() {
+        let gate = Gate::new(10, 1000);
+        let urgent = gate.enter(Place::new(Priority::Urgent, None)).await;
+        let [mut background, mut normal] =
+            [Priority::Background, Priority::Normal].map(|priority| Box::pin(gate.enter(Place::new(priority, None))));
+        assert!(poll!(&mut background).is_pending() && poll!(&mut normal).is_ready());
+        drop(urgent);
+        assert!(poll!(&mut background).is_ready());
     }
 
     #[tokio::test]

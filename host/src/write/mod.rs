@@ -7,6 +7,7 @@ mod execute;
 mod fence;
 mod gate;
 mod ownership;
+mod packed;
 mod send;
 
 use std::sync::Arc;
@@ -14,8 +15,9 @@ use std::sync::Arc;
 pub use body::{STAMP_PREFIX, normalise};
 pub use elide::patched;
 pub use events::{EventMemory, EventSender, Occurrence};
-pub use execute::{Execution, Futile};
+pub use execute::{Execution, Settled};
 pub use fence::Fence;
+pub use packed::Packed;
 pub use send::Writer;
 
 use crate::cache::Shelf;
@@ -24,8 +26,8 @@ use crate::contract::Write;
 use crate::object::Object;
 
 /// A write that passed the check.
-pub struct Step {
-    pub write: Write,
+pub struct Step<O = Packed> {
+    pub write: Write<O>,
     /// An error fails this write alone.
     pub target: Result<Target, ApiError>,
 }

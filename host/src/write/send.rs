@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
-use super::gate::{Gate, Place};
+use super::gate::{Gate, Permit, Place};
 use super::{Fence, Outcome};
 use crate::cache::Shelf;
 use crate::cluster::{ApiError, Cluster, Mutation};
@@ -29,6 +29,13 @@ pub struct Writer {
     pub(super) stopping: CancellationToken,
 }
 
+/// Leave to send one request.
+pub(super) struct Turn<'a> {
+    place: Place,
+    abandoned: &'a CancellationToken,
+    permits: (Permit, SemaphorePermit<'a>),
+}
+
 impl Writer {
     pub fn new(
         cluster: Arc<dyn Cluster>,
@@ -41,18 +48,22 @@ impl Writer {
         Self { cluster, concurrency: limits.concurrent_writes, gate, connections, fence, stopping }
     }
 
-    /// `None` if it was never sent: it was abandoned while it waited, or the fence is closed.
-    pub(super) async fn request(
-        &self,
+    /// `None` if it was abandoned while it waited.
+    pub(super) async fn turn<'a>(&'a self, place: Place, abandoned: &'a CancellationToken) -> Option<Turn<'a>> {
+        let permits = async { Some((self.gate.enter(place).await?, self.connections.acquire().await.ok()?)) };
+        let permits = self.stopping.run_until_cancelled(abandoned.run_until_cancelled(permits)).await???;
+        Some(Turn { place, abandoned, permits })
+    }
+
+    /// `None` if it never landed: the fence is closed, or it was throttled and then abandoned.
+    pub(super) async fn request<'a>(
+        &'a self,
+        mut turn: Turn<'a>,
         mutation: &Mutation,
-        place: Place,
-        abandoned: &CancellationToken,
     ) -> Option<Result<Option<Object>, ApiError>> {
         let mut attempts = 0;
         loop {
-            let turn = async { Some((self.gate.enter(place).await?, self.connections.acquire().await.ok()?)) };
-            let _permits = self.stopping.run_until_cancelled(abandoned.run_until_cancelled(turn)).await???;
-            let _in_flight = self.fence.pass().await?;
+            let in_flight = self.fence.pass().await?;
             let result = self.cluster.write(mutation).await;
             attempts += 1;
             match &result {
@@ -64,6 +75,8 @@ impl Writer {
                 }
                 _ => return Some(result),
             }
+            drop((in_flight, turn.permits));
+            turn = self.turn(turn.place, turn.abandoned).await?;
         }
     }
 

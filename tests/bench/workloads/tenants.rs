@@ -9,6 +9,7 @@ use super::{Change, Workload, create, expect_equal, scaled, text};
 const CAPSULE: &str = "capsule.clastix.io/v1beta2";
 const TENANT_LABEL: &str = "capsule.clastix.io/tenant";
 const TENANTS: usize = 50;
+const RESYNC_SECONDS: usize = 60;
 const NAMESPACES: usize = 20;
 const SOURCES: [(&str, &str); 4] =
     [("Secret", "registry"), ("Secret", "database"), ("ConfigMap", "settings"), ("ConfigMap", "authorities")];
@@ -31,11 +32,15 @@ impl Workload for Tenants {
     }
 
     fn load(&self, api: &Api) {
+        // The rate of resyncs stays the same at a larger scale, or they would be counted as the cost of a change.
+        let resync = RESYNC_SECONDS * self.0.len().div_ceil(TENANTS);
         create(api, self.0.iter().map(|name| tenant(name)));
         create(api, api.objects(CAPSULE, "Tenant").list().iter().flat_map(namespaces));
         create(
             api,
-            self.0.iter().flat_map(|name| SOURCES.map(|it| source(name, it)).into_iter().chain([resource(name)])),
+            self.0
+                .iter()
+                .flat_map(|name| SOURCES.map(|it| source(name, it)).into_iter().chain([resource(name, resync)])),
         );
     }
 
@@ -112,7 +117,7 @@ fn source(tenant: &str, (kind, name): (&str, &str)) -> Value {
     })
 }
 
-fn resource(tenant: &str) -> Value {
+fn resource(tenant: &str, resync_seconds: usize) -> Value {
     let copies = ["Secret", "ConfigMap"].map(|kind| {
         let selector = json!({"matchLabels": {"replicate": "true"}});
         json!({"apiVersion": "v1", "kind": kind, "namespace": home(tenant), "selector": selector})
@@ -122,7 +127,7 @@ fn resource(tenant: &str) -> Value {
     });
     json!({
         "apiVersion": CAPSULE, "kind": "TenantResource", "metadata": {"namespace": home(tenant), "name": "shared"},
-        "spec": {"resyncPeriod": "60s", "resources": [
+        "spec": {"resyncPeriod": format!("{resync_seconds}s"), "resources": [
             {"namespaceSelector": {"matchLabels": {"role": "app"}}, "namespacedItems": copies, "rawItems": [raw]},
         ]},
     })

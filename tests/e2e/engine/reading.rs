@@ -38,6 +38,21 @@ pub fn a_miss_and_a_selector_are_subscriptions(fixture: &Fixture) {
     script.expect("reads", json!([[]]));
 }
 
+pub fn counts_of_values_follow_the_objects(fixture: &Fixture) {
+    let read = json!({"kind": "ConfigMap", "namespace": "counted", "count": "data.colour"});
+    let script = fixture.script("counted", json!({"reads": [read]}));
+    let put = |index: usize, colour| {
+        script.put("ConfigMap", &format!("c{index}"), json!({}), json!({"data": {"colour": colour, "other": "red"}}));
+    };
+    // Enough for the host to keep the counts from call to call.
+    (0..40).for_each(|index| put(index, "red"));
+    script.expect("reads", json!([{"red": 40}]));
+    put(7, "blue");
+    script.expect("reads", json!([{"red": 39, "blue": 1}]));
+    script.config_maps.delete("c7");
+    script.expect("reads", json!([{"red": 39}]));
+}
+
 pub fn no_change_is_lost_while_calls_run(fixture: &Fixture) {
     let read = json!({"kind": "ConfigMap", "namespace": "racing", "name": "input", "fields": ["data.n"]});
     let script = fixture.script("racing", json!({"reads": [read]}));

@@ -14,7 +14,7 @@ const CHANGES_PER_MINUTE: usize = 240;
 const PAUSE: Duration = Duration::from_millis(60_000 / CHANGES_PER_MINUTE as u64);
 const CHANGES_PER_KILL: usize = 40;
 const CHANGES_PER_SWAP: usize = 40;
-/// The measured part of the run is cut into this many. The first half is the warm-up.
+/// The measured part of the run is cut into this many. The first is the warm-up.
 const PERIODS: usize = 6;
 const GROWTH_ALLOWED: f64 = 1.1;
 const GAUGES: [&str; 5] = ["resident_memory_bytes", "cache_objects", "cache_bytes", "watches", "subjects"];
@@ -68,7 +68,7 @@ fn medians(samples: &[Sample]) -> Sample {
 #[test]
 #[ignore = "long: run `make soak`"]
 fn memory_is_flat_with_objects_churning_and_modules_swapping() {
-    let minutes = std::env::var("SOAK_MINUTES").map_or(8, |text| text.parse().expect("SOAK_MINUTES is a number"));
+    let minutes = std::env::var("SOAK_MINUTES").map_or(20, |text| text.parse().expect("SOAK_MINUTES is a number"));
     let changes: usize = minutes * CHANGES_PER_MINUTE;
     let expected = undisturbed(changes);
 
@@ -108,6 +108,6 @@ fn memory_is_flat_with_objects_churning_and_modules_swapping() {
     periods.iter().for_each(|period| println!("{period:.0?}"));
     chaos.end_as(&expected);
     assert!(swaps >= PERIODS * 2, "too few swaps to show a trend: raise SOAK_MINUTES");
-    let (warm, last) = (periods[periods.len() / 2][0], periods[periods.len() - 1][0]);
+    let (warm, last) = (periods[1][0], periods[periods.len() - 1][0]);
     assert!(last < warm * GROWTH_ALLOWED, "memory went from {warm} to {last} bytes");
 }

@@ -7,3 +7,4 @@ mod files;
 mod output;
 mod run;
 mod samples;
+mod versions;

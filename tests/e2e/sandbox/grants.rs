@@ -107,6 +107,7 @@ pub fn a_read_outside_the_grants_is_denied(sandbox: &Sandbox) {
         read("read-label", deployment(json!({"name": null, "label": ["tier", "cpu"]})), "may not read deployments"),
         read("read-field", deployment(json!({"fields": [image]})), image),
         read("read-live", deployment(json!({"fields": [image], "live": true})), image),
+        read("count-field", deployment(json!({"count": image})), image),
         read("guess-field", deployment(json!({"whereField": [image, "hidden"]})), image),
         read("guess-label", deployment(json!({"label": ["team", "hidden"]})), "metadata.labels.team"),
         read("read-as", notes(json!({"account": ["ml", "admin"]})), "impersonate ServiceAccount ml/admin"),
@@ -157,6 +158,9 @@ pub fn a_read_shows_only_what_is_granted(sandbox: &Sandbox) {
     let [deployment] = &deployments[..] else { panic!("{deployments:?}") };
     assert_eq!((&deployment["spec"], &deployment["metadata"]["namespace"]), (&json!({"replicas": 1}), &json!("ml")));
     assert_eq!((&secrets[0]["metadata"]["annotations"], &secrets[0]["data"]), (&json!({"owner": "ann"}), &Value::Null));
+
+    let counter = sandbox.start("counter", spec(json!({"read": {"kind": "Secret", "count": "metadata.annotations"}})));
+    assert_eq!(reported(&counter, "read"), r#"{"ann":1}"#);
 }
 
 pub fn granted_writes_land_in_the_modules_own_name(sandbox: &Sandbox) {

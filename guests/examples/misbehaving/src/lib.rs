@@ -65,6 +65,8 @@ struct Access {
     where_field: Option<(String, String)>,
     label: Option<(String, String)>,
     live: bool,
+    /// Counts the values of this field, in place of listing.
+    count: Option<String>,
     /// `apply`, `create`, `delete` or `jsonPatch`; anything else is a merge patch.
     operation: String,
     body: Value,
@@ -82,7 +84,7 @@ impl Access {
         self.account.as_ref().map(|(namespace, name)| Account::new(namespace, name))
     }
 
-    fn read(&self, cluster: &Cluster) -> Result<Vec<Value>> {
+    fn read(&self, cluster: &Cluster) -> Result<Value> {
         let mut query = cluster.query(&self.target().kind).as_account(self.account());
         if let Some(namespace) = &self.namespace {
             query = query.in_namespace(namespace);
@@ -99,7 +101,11 @@ impl Access {
         if let Some((key, value)) = &self.label {
             query = query.labelled(key, value);
         }
-        Ok(if self.live { query.live() } else { query }.list()?)
+        let query = if self.live { query.live() } else { query };
+        Ok(match &self.count {
+            Some(field) => json!(query.count_values(field.as_str())?),
+            None => json!(query.list::<Value>()?),
+        })
     }
 
     fn write(&self) -> Write {
@@ -151,7 +157,7 @@ impl Module for Misbehaving {
 
         let mut data = json!({"output": object["data"]["input"], "version": settings.version.to_string()});
         if let Some(read) = &settings.read {
-            data["read"] = json!(read.read(cluster)?).to_string().into();
+            data["read"] = read.read(cluster)?.to_string().into();
         }
         if let Some(failed) = request.failed_writes.first() {
             data["failed"] = json!(failed.message);

@@ -30,6 +30,8 @@ struct Line {
     name: Option<String>,
     label: Option<(String, String)>,
     fields: Vec<String>,
+    /// Counts the values of this field, in place of listing.
+    count: Option<String>,
     untracked: bool,
     /// A write with neither this nor `patch` is a delete.
     apply: Option<Value>,
@@ -54,8 +56,13 @@ impl Line {
         if let Some((key, value)) = &self.label {
             query = query.labelled(key, value);
         }
-        match if self.untracked { query.untracked() } else { query }.list::<Value>() {
-            Ok(objects) => json!(objects),
+        let query = if self.untracked { query.untracked() } else { query };
+        let answer = match &self.count {
+            Some(field) => query.count_values(field.as_str()).map(|counts| json!(counts)),
+            None => query.list::<Value>().map(Value::from),
+        };
+        match answer {
+            Ok(answer) => answer,
             Err(ReadError::NoSuchKind(_)) => json!("no such kind"),
             Err(ReadError::Denied(_)) => json!("denied"),
             Err(error) => json!(error.to_string()),

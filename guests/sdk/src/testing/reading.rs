@@ -114,6 +114,20 @@ impl Backend for World {
         Ok(Value::Array(self.find(read)?).to_string().into_bytes())
     }
 
+    fn count_values(&self, read: &Read) -> Result<Vec<u8>, ReadError> {
+        let (mut pending, mut counts) = (self.find(read)?, BTreeMap::<String, u64>::new());
+        while let Some(value) = pending.pop() {
+            match value {
+                Value::Array(items) => pending.extend(items),
+                Value::Object(fields) => pending.extend(fields.into_values()),
+                Value::String(text) => *counts.entry(text).or_default() += 1,
+                Value::Number(_) | Value::Bool(_) => *counts.entry(value.to_string()).or_default() += 1,
+                Value::Null => {}
+            }
+        }
+        Ok(Value::from_iter(counts).to_string().into_bytes())
+    }
+
     fn discover(&self, group: Option<&str>, name: &str) -> Result<Vec<ServedKind>, ReadError> {
         let fits = |kind: &Kind| kind.kind == name && group.is_none_or(|group| group == kind.group());
         Ok(self.served.iter().filter(|each| fits(&each.kind) && !self.unserved.contains(&each.kind)).cloned().collect())

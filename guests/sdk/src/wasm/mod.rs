@@ -28,12 +28,12 @@ pub mod controller {
 pub mod admitter {
     wit_bindgen::generate!({
         path: "../../wit",
-        inline: "package kubewright:sdk; world admitter { export kubewright:controller/admitting@1.0.0; }",
+        inline: "package kubewright:sdk; world admitter { export kubewright:controller/admitting@1.1.0; }",
         world: "kubewright:sdk/admitter",
         with: {
-            "kubewright:controller/types@1.0.0": crate::wasm::wit::types,
-            "kubewright:controller/requests@1.0.0": crate::wasm::wit::requests,
-            "kubewright:controller/admitting@1.0.0": generate,
+            "kubewright:controller/types@1.1.0": crate::wasm::wit::types,
+            "kubewright:controller/requests@1.1.0": crate::wasm::wit::requests,
+            "kubewright:controller/admitting@1.1.0": generate,
         },
         pub_export_macro: true,
         export_macro_name: "export_admitter",

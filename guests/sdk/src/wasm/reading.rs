@@ -15,6 +15,10 @@ impl Backend for Imports {
         Ok(query(read).list()?)
     }
 
+    fn count_values(&self, read: &Read) -> Result<Vec<u8>, ReadError> {
+        Ok(query(read).count_values()?)
+    }
+
     fn discover(&self, group: Option<&str>, kind: &str) -> Result<Vec<ServedKind>, ReadError> {
         let lift = |wit::ServedKind { kind, plural, namespaced, subresources }| ServedKind {
             kind: kind.into(),

@@ -92,6 +92,14 @@ pub fn unstamping() -> Value {
     }})
 }
 
+/// The patch that offers a replica to another resource, and the end of that offer, unless it has run out.
+pub fn offer(target: &ObjectRef, offered_until: Option<&str>, now: Timestamp) -> Option<(Write, Timestamp)> {
+    let latest = (now + OFFER_PERIOD).whole_seconds();
+    let deadline = offered_until.and_then(|text| text.parse().ok()).unwrap_or(latest).min(latest);
+    let patch = json!({"metadata": {"annotations": {stamps::OFFERED_UNTIL: deadline}}});
+    (now < deadline).then(|| (Write::merge_patch(target, patch), deadline))
+}
+
 impl Pruner<'_> {
     fn plan_one(
         &mut self,
@@ -152,14 +160,10 @@ impl Pruner<'_> {
             Some(awaited) => awaited,
             unread => unread.insert(Awaited::read(pass)?),
         };
-        let latest = (pass.now + OFFER_PERIOD).whole_seconds();
-        let offered = holder.annotation(stamps::OFFERED_UNTIL).and_then(|text| text.parse().ok());
-        let deadline = offered.unwrap_or(latest).min(latest);
-        if awaited.contains(id) && pass.now < deadline {
-            chain.then(Write::merge_patch(
-                target,
-                json!({"metadata": {"annotations": {stamps::OFFERED_UNTIL: deadline}}}),
-            ));
+        if awaited.contains(id)
+            && let Some((write, deadline)) = offer(target, holder.annotation(stamps::OFFERED_UNTIL), pass.now)
+        {
+            chain.then(write);
             chain.plan.requeue_at(deadline);
             return Ok(State::Waiting("it is being handed over to another resource"));
         }

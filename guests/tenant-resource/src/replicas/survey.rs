@@ -15,9 +15,11 @@ use crate::pass::Pass;
 use crate::report::{Problem, Report, Shape};
 use crate::stamps;
 
-/// Up to this many, a name is looked up in each, so that other tenants' objects of that name cost nothing. Past it,
-/// one read across the cluster needs far fewer watches.
+/// Past this many, one watch on a name across the cluster takes the place of one in each namespace.
 const FEW_NAMESPACES: usize = 16;
+/// Up to this many are looked up one by one, so that other tenants' objects of the same names neither cost a call
+/// anything nor cause one. More would use up a call's limits, and are listed by name across the cluster.
+const FEW_OBJECTS: usize = 2000;
 
 /// What was found of an object. One that is known to be absent has no sighting.
 pub struct Sighting {
@@ -37,6 +39,8 @@ pub struct Survey {
 /// Reads that serve many objects.
 #[derive(Default)]
 struct Lookups {
+    lists_by_name: bool,
+    watched_names: BTreeSet<(Kind, String)>,
     by_name: BTreeMap<(Kind, String), Result<BTreeMap<Key, Holder>, ReadError>>,
     owners: BTreeMap<Key, bool>,
     listed_globally: Option<takeover::GlobalClaims>,
@@ -66,7 +70,7 @@ impl Survey {
             targets.entry(ObjectId::of(target)).or_insert_with(|| target.clone());
         }
 
-        let mut lookups = Lookups::default();
+        let mut lookups = Lookups { lists_by_name: targets.len() > FEW_OBJECTS, ..Lookups::default() };
         for (id, target) in targets.into_iter().filter(|(id, _)| !pass.tenancy.is_terminating(&id.key)) {
             let holder = holders.remove(&target).map(Ok).or_else(|| lookups.holder(pass, &target).transpose());
             if let Some(holder) = holder {
@@ -196,7 +200,12 @@ pub fn preferred(cluster: &Cluster, group: Option<&str>, kind: &str) -> Result<V
 
 impl Lookups {
     fn holder(&mut self, pass: &Pass, ObjectRef { kind, key }: &ObjectRef) -> Result<Option<Holder>, ReadError> {
-        if pass.tenancy.namespaces().nth(FEW_NAMESPACES).is_some() {
+        let is_widespread = pass.tenancy.namespaces().nth(FEW_NAMESPACES).is_some();
+        if is_widespread && !self.lists_by_name && self.watched_names.insert((kind.clone(), key.name.clone())) {
+            // This finds nothing, but holds the watch. If it fails, the lookup below starts a narrower one.
+            pass.inspect(kind, |query| Holder::list(query.named(&key.name).where_field("metadata.name", ""))).ok();
+        }
+        if is_widespread && self.lists_by_name {
             let everywhere = self.by_name.entry((kind.clone(), key.name.clone())).or_insert_with(|| {
                 let holders = pass.inspect(kind, |query| Holder::list(query.named(&key.name)))?;
                 Ok(holders.into_iter().map(|holder| (holder.key(), holder)).collect())

@@ -9,11 +9,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use kubewright_sdk::NoteOf;
 use kubewright_sdk::prelude::*;
 
-use super::prune::unstamping;
+use super::prune::{offer, unstamping};
 use super::survey::preferred;
 use crate::api::NAMESPACE;
-use crate::identity::{GroupKind, Owner};
-use crate::ledger::{Ledger, Peer};
+use crate::identity::{GroupKind, ObjectId, Owner};
+use crate::ledger::{Awaited, Ledger, Peer};
 use crate::settings::Settings;
 use crate::stamps;
 
@@ -53,6 +53,7 @@ struct Stray {
     uid: String,
     adopted: bool,
     kept: bool,
+    offered_until: Option<String>,
 }
 
 pub fn sweep(request: &Request<Settings>, cluster: &Cluster) -> Result<Plan> {
@@ -68,11 +69,11 @@ pub fn sweep(request: &Request<Settings>, cluster: &Cluster) -> Result<Plan> {
         }
     }
 
-    let mut plan = Plan::new();
+    let (mut plan, awaited) = (Plan::new(), Awaited::by(ledgers.iter().map(|(_, ledger)| ledger)));
     for (key, strays) in strays {
         let owner = Owner::new(key);
         match Peer::live(cluster, &owner) {
-            Ok(None) => strays.iter().for_each(|stray| stray.let_go(&owner, request, &mut plan)),
+            Ok(None) => strays.iter().for_each(|stray| stray.let_go(&owner, &awaited, request, &mut plan)),
             Ok(Some(peer)) => {
                 let mut ledger = peer.ledger();
                 ledger.kinds.extend(strays.iter().map(|stray| GroupKind::of(&stray.target.kind)));
@@ -113,7 +114,7 @@ fn find(cluster: &Cluster, kind: &GroupKind, searchers: Vec<&String>) -> Result<
     let Some(served) = preferred(cluster, Some(&kind.group), &kind.kind)?.pop() else { return Ok(Vec::new()) };
     let mut query = (cluster.query(&served.kind).matching(Selector::exists(stamps::OWNER)))
         .only_keys("metadata.labels", [stamps::OWNER])
-        .only_keys("metadata.annotations", [stamps::OWNER, stamps::KEEP]);
+        .only_keys("metadata.annotations", [stamps::OWNER, stamps::KEEP, stamps::OFFERED_UNTIL]);
     // This finds nothing, but holds one watch on all replicas. Otherwise each set of searchers would start its own.
     query.clone().where_field("metadata.name", "").list::<Object>()?;
     if !searchers.is_empty() {
@@ -153,13 +154,14 @@ impl Marks {
             && !is_restored;
         let target = kind.at(Key { namespace: self.namespace.clone(), name: self.name.clone() });
         let kept = self.annotations.contains_key(stamps::KEEP);
-        is_stray.then(|| (owner, Stray { target, uid: self.uid.clone(), adopted, kept }))
+        let offered_until = self.annotations.get(stamps::OFFERED_UNTIL).cloned();
+        is_stray.then(|| (owner, Stray { target, uid: self.uid.clone(), adopted, kept, offered_until }))
     }
 }
 
 impl Stray {
     /// Does what the deletion of its resource would have done.
-    fn let_go(&self, owner: &Owner, request: &Request<Settings>, plan: &mut Plan) {
+    fn let_go(&self, owner: &Owner, awaited: &Awaited, request: &Request<Settings>, plan: &mut Plan) {
         let target = &self.target;
         // Fields that we forced may be ones that the object cannot do without. Then they stay.
         let is_needed = request.failed_writes.iter().any(|failed| failed.target == *target && failed.code == 422);
@@ -167,6 +169,11 @@ impl Stray {
             (Write::merge_patch(target, unstamping()).field_manager(super::PATCH_MANAGER), "released")
         } else if self.adopted {
             (Write::apply(target, json!({})).field_manager(owner.manager(true)), "released")
+        } else if awaited.contains(&ObjectId::of(target))
+            && let Some((write, deadline)) = offer(target, self.offered_until.as_deref(), request.now)
+        {
+            plan.write(write.field_manager(super::PATCH_MANAGER).require_uid(&self.uid));
+            return plan.requeue_at(deadline);
         } else {
             (Write::delete(target), "deleted")
         };

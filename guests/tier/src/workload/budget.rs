@@ -139,7 +139,7 @@ fn has_rival(ours: &Key, pass: &Pass) -> Result<bool> {
     let mut covered: BTreeSet<_> = pods.iter().map(|pod| &pod.metadata.labels).collect();
     covered.insert(&workload.spec.template.metadata.labels);
 
-    for budget in candidates(&covered, pass)?.values().filter(|budget| budget.metadata.name != ours.name) {
+    for budget in candidates(&covered, ours, pass)?.values().filter(|budget| budget.metadata.name != ours.name) {
         let selector = budget.spec.selector.as_ref().and_then(|selector| selector.compile().ok());
         let overlaps = selector.is_some_and(|selector| covered.iter().any(|labels| selector.matches(labels)));
         if overlaps && !is_of_younger_workload(budget, pass)? {
@@ -151,7 +151,12 @@ fn has_rival(ours: &Key, pass: &Pass) -> Result<bool> {
 
 /// The budgets that may match one of these sets of labels, by name. A namespace may hold a thousand of ours, so those
 /// are looked up by their selectors' terms: listing them would wake every workload for each.
-fn candidates(covered: &BTreeSet<&Labels>, pass: &Pass) -> Result<BTreeMap<String, Budget>, ReadError> {
+fn candidates(covered: &BTreeSet<&Labels>, ours: &Key, pass: &Pass) -> Result<BTreeMap<String, Budget>, ReadError> {
+    #[derive(Deserialize)]
+    struct Named {
+        metadata: Key,
+    }
+
     let nearby = || pass.cluster.query(&BUDGET).in_namespace(pass.workload.namespace());
     let pairs: BTreeSet<_> = covered.iter().copied().flatten().collect();
     let by_label = pairs
@@ -161,7 +166,10 @@ fn candidates(covered: &BTreeSet<&Labels>, pass: &Pass) -> Result<BTreeMap<Strin
         .map(|operator| nearby().where_field("spec.selector.matchExpressions.operator", operator));
     let mut found = BTreeMap::new();
     for query in by_label.chain(by_operator).chain([nearby().matching(Selector::missing(marks::APPLIED_TIER))]) {
-        found.extend(query.list::<Budget>()?.into_iter().map(|budget| (budget.metadata.name.clone(), budget)));
+        // Most of these find nothing, or only our own, and names alone cost a fraction.
+        if query.clone().list::<Named>()?.iter().any(|budget| budget.metadata != *ours) {
+            found.extend(query.list::<Budget>()?.into_iter().map(|budget| (budget.metadata.name.clone(), budget)));
+        }
     }
     Ok(found)
 }

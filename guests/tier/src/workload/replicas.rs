@@ -56,7 +56,12 @@ impl Scaling {
     pub fn under(tier: &Tier, pass: &mut Pass) -> Result<Self> {
         let Pass { workload, cluster, .. } = *pass;
         let Self { record, baseline, .. } = Self::released(workload, None);
-        let (capacity, shortage) = (tier.capacity(), Shortage::read(cluster)?);
+        let capacity = tier.capacity();
+        // A workload that no outage could change is not woken by one, and leaves the time to those that shed.
+        let is_immune = record == Record::Absent
+            && workload.label(marks::OVERRIDES).is_none()
+            && capacity.lowest_target(baseline) == baseline;
+        let shortage = if is_immune { Shortage::default() } else { Shortage::read(cluster)? };
         let overrides =
             workload.number(marks::OVERRIDES).unwrap_or(0).saturating_add((record == Record::Overtaken).into());
         let overrides = if shortage.nodes > 0 || shortage.unsure { overrides } else { 0 };

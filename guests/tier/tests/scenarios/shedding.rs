@@ -1,5 +1,6 @@
 //! The record of shed replicas, others who scale, and the exceptions.
 
+use kubewright_sdk::Source;
 use kubewright_sdk::prelude::*;
 use tier::TierController;
 
@@ -17,6 +18,17 @@ fn shed() -> World {
     world.lose("n1");
     assert_eq!(world.replicas(), 6);
     world
+}
+
+#[test]
+fn only_a_workload_that_can_shed_reads_the_state_of_the_nodes() {
+    for (loss, reads_it) in [(0, false), (1, true)] {
+        let mut world = World::new();
+        world.edit_tier(json!({"capacity": {"replicaLossPerNode": loss, "scaleToZeroOnNodeLoss": false}}));
+        let notes = Source::Notes("nodes".into());
+        world.fake.fail_reads(move |read| (read.source == notes).then(|| ReadError::Unavailable("it was read".into())));
+        assert_eq!(world.fake.reconcile::<TierController>("deployments", &shop("web")).is_err(), reads_it);
+    }
 }
 
 #[test]

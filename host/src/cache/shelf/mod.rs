@@ -144,19 +144,15 @@ impl Shelf {
 
     /// The newest version that any watch holds.
     pub fn peek(&self, key: &Key) -> Option<Arc<Object>> {
-        self.state
-            .lock()
-            .sources
-            .values()
-            .filter_map(|source| source.store.get(key))
-            .max_by_key(|it| it.version)
-            .cloned()
+        self.state.lock().copies(key).max_by_key(|it| it.version).cloned()
     }
 
     /// Takes in what a write or a direct read showed, ahead of the watches: `before` became `after`.
     pub fn absorb(&self, before: Option<&Object>, after: Option<&Arc<Object>>) {
         let Some(key) = before.or(after.map(|after| &**after)).map(|object| &object.key) else { return };
         let mut state = self.state.lock();
+        let after = after.map(|after| state.shared(after));
+        let after = after.as_ref();
         let concerned = state.sources.iter().filter(|(_, source)| source.filter.matches_key(key));
         let selects = |source: &Source| after.is_some_and(|after| source.filter.matches(after));
         for (id, selected) in concerned.map(|(id, source)| (*id, selects(source))).collect::<Vec<_>>() {
@@ -171,8 +167,9 @@ impl Shelf {
         self.state.lock().sources.entry(id).and_modify(|source| source.store.begin_list());
     }
 
-    pub(super) fn finish_list(&self, id: SourceId, listing: Listing) {
+    pub(super) fn finish_list(&self, id: SourceId, mut listing: Listing) {
         self.change(|state| {
+            listing.objects.iter_mut().for_each(|object| *object = state.shared(object));
             state.update(id, |store| store.finish_list(listing));
             state.set_status(id, Status::Synced);
         });
@@ -182,8 +179,12 @@ impl Shelf {
         self.state.lock().sources.entry(id).and_modify(|source| source.broken_since = None);
     }
 
-    pub(super) fn observe(&self, id: SourceId, change: Change) {
-        self.state.lock().update(id, |store| store.observe(change));
+    pub(super) fn observe(&self, id: SourceId, mut change: Change) {
+        let mut state = self.state.lock();
+        if let Change::Put(object) = &mut change {
+            *object = state.shared(object);
+        }
+        state.update(id, |store| store.observe(change));
     }
 
     /// A source that has synced goes on answering through an outage, but not through a `lasting` refusal.

@@ -12,7 +12,7 @@ use crate::cache::store::{Store, Transition};
 use crate::cache::view::{Effect, Lookup, Shape, Snapshot, View, ViewId};
 use crate::cache::{Listener, Notice};
 use crate::contract::ReadError;
-use crate::object::{Account, Filter, Projection, ServedKind};
+use crate::object::{Account, Filter, Key, Object, Projection, ServedKind};
 
 /// An unused watch runs on for this long, so that a swap or a subject's next call needs no new list.
 const LINGER: Duration = Duration::from_secs(30);
@@ -73,6 +73,17 @@ impl State {
     pub fn next_id(&mut self) -> u64 {
         self.last_id += 1;
         self.last_id
+    }
+
+    /// What each watch holds of an object.
+    pub fn copies(&self, key: &Key) -> impl Iterator<Item = &Arc<Object>> {
+        self.sources.values().filter(|source| source.filter.matches_key(key)).filter_map(|source| source.store.get(key))
+    }
+
+    /// The copy of this very version that a watch already holds, if any, so that overlapping watches cost no memory.
+    pub fn shared(&self, object: &Arc<Object>) -> Arc<Object> {
+        let held = self.copies(&object.key).find(|held| held.version != 0 && held.is_version_of(object));
+        held.unwrap_or(object).clone()
     }
 
     /// Holds the lookup's view, with no listener yet.

@@ -30,7 +30,7 @@ impl ModuleArgs {
         let fetched = self.fetch.fetch(&self.source).await?;
         let _progress = spinner("compiling the module, which takes a while the first time");
         let describe = async {
-            let program = Sandbox::new(self.fetch.cache_dir())?.compile(fetched.bytes.clone()).await?;
+            let program = fetched.compile(&Sandbox::new(self.fetch.cache_dir())?).await?;
             configure(program, &self.settings, Some(&self.namespace)).await
         };
         let module = describe.await.with_context(|| format!("cannot load {}", self.source))?;

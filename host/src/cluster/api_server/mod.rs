@@ -16,14 +16,13 @@ use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use self::outage::Outage;
 use self::request::Request;
 use super::{ApiError, Catalog, Changes, Cluster, Listing, Mutation, Scope};
 use crate::contract::Operation;
-use crate::object::{Account, Filter, Key, Object, ServedKind};
+use crate::object::{Account, Fields, Filter, Key, Object, Parts, ServedKind};
 
 const PAGE_SIZE: &str = "500";
 /// Above a page of objects that are all of etcd's largest size.
@@ -103,15 +102,15 @@ fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, ApiError> {
     serde_json::from_slice(body).map_err(malformed)
 }
 
-fn parse_object(kind: &ServedKind, json: &RawValue) -> Result<Object, ApiError> {
-    Object::parse(&kind.kind, json.get()).map_err(malformed)
+fn parse_object(kind: &ServedKind, parts: Parts) -> Result<Object, ApiError> {
+    Object::assemble(&kind.kind, parts).map_err(malformed)
 }
 
 #[derive(Deserialize)]
 struct Page<'a> {
     metadata: PageMetadata,
     #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
+    items: Option<Vec<Parts<'a>>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -121,32 +120,16 @@ struct PageMetadata {
     r#continue: String,
 }
 
-/// What a write's reply says of whether the object is still there.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Reply {
-    kind: String,
-    metadata: Lifetime,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Lifetime {
-    deletion_timestamp: Option<String>,
-    deletion_grace_period_seconds: Option<i64>,
-    finalizers: Vec<String>,
-}
-
-impl Reply {
-    fn is_gone(&self, mutation: &Mutation) -> bool {
-        let Lifetime { deletion_timestamp, deletion_grace_period_seconds: grace, finalizers } = &self.metadata;
-        match deletion_timestamp {
-            None => mutation.operation == Operation::Delete,
-            // The patch that drops the last finalizer returns the object, though that deleted it.
-            // A Namespace has further finalizers in its spec.
-            Some(_) => finalizers.is_empty() && grace.unwrap_or(0) == 0 && self.kind != "Namespace",
-        }
+/// Whether a write's reply, of this kind and metadata, says that the object is no longer there.
+fn is_gone(kind: &str, metadata: &Fields, operation: &Operation) -> serde_json::Result<bool> {
+    if metadata.get::<String>("deletionTimestamp")?.is_none() {
+        return Ok(*operation == Operation::Delete);
     }
+    let finalizers: Vec<String> = metadata.get("finalizers")?.unwrap_or_default();
+    let grace: i64 = metadata.get("deletionGracePeriodSeconds")?.unwrap_or(0);
+    // The patch that drops the last finalizer returns the object, though that deleted it.
+    // A Namespace has further finalizers in its spec.
+    Ok(finalizers.is_empty() && grace == 0 && kind != "Namespace")
 }
 
 #[async_trait]
@@ -173,7 +156,7 @@ impl Cluster for ApiServer {
             let body = self.send(request).await?;
             let page: Page = parse(&body)?;
             for item in page.items.into_iter().flatten() {
-                objects.push(parse_object(&scope.kind, item)?);
+                objects.push(Arc::new(parse_object(&scope.kind, item)?));
             }
             token = page.metadata.r#continue;
             if token.is_empty() {
@@ -188,11 +171,12 @@ impl Cluster for ApiServer {
 
     async fn write(&self, mutation: &Mutation) -> Result<Option<Object>, ApiError> {
         let body = self.send(Request::mutation(mutation)).await?;
-        let reply: Reply = parse(&body)?;
-        if reply.is_gone(mutation) {
+        let reply: Parts = parse(&body)?;
+        let kind: String = reply.others.get("kind").map_err(malformed)?.unwrap_or_default();
+        if is_gone(&kind, &reply.metadata, &mutation.operation).map_err(malformed)? {
             Ok(None)
-        } else if reply.kind == mutation.kind.kind.kind {
-            parse_object(&mutation.kind, parse(&body)?).map(Some)
+        } else if kind == mutation.kind.kind.kind {
+            parse_object(&mutation.kind, reply).map(Some)
         } else {
             // A subresource such as `scale` answers with a kind of its own.
             self.get(&mutation.kind, &mutation.key, mutation.account.as_ref()).await

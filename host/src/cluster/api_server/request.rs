@@ -120,7 +120,8 @@ impl Request {
 fn escape_for_yaml(json: String) -> String {
     let special =
         |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
-    if !json.contains(special) {
+    // Most bodies are ASCII, which is far quicker to tell.
+    if (json.is_ascii() && !json.contains('\u{7f}')) || !json.contains(special) {
         return json;
     }
     json.chars().map(|c| if special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()

@@ -1,19 +1,19 @@
 //! One watch request, as a stream of changes.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
-use super::{ApiServer, Request, parse, parse_object};
+use super::{ApiServer, Request, malformed, parse, parse_object};
 use crate::cluster::{ApiError, Change, Changes, Scope};
-use crate::object::ServedKind;
+use crate::object::{Parts, ServedKind};
 
 /// Far above etcd's largest object, even with every byte escaped.
 const MAX_EVENT_BYTES: usize = 64 << 20;
@@ -24,7 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 struct WatchEvent<'a> {
     r#type: &'a str,
     #[serde(borrow)]
-    object: &'a RawValue,
+    object: Parts<'a>,
 }
 
 impl ApiServer {
@@ -48,15 +48,14 @@ impl ApiServer {
 }
 
 fn change(kind: &ServedKind, line: &str) -> Result<Change, ApiError> {
-    let WatchEvent { r#type, object } = parse(line.as_bytes())?;
+    let WatchEvent { r#type, object } = serde_json::from_str(line).map_err(malformed)?;
     match r#type {
-        "ADDED" | "MODIFIED" => parse_object(kind, object).map(Change::Put),
-        "DELETED" => parse_object(kind, object).map(Change::Remove),
+        "ADDED" | "MODIFIED" => parse_object(kind, object).map(Arc::new).map(Change::Put),
+        "DELETED" => parse_object(kind, object).map(Arc::new).map(Change::Remove),
         "BOOKMARK" => {
-            let bookmark: Value = parse(object.get().as_bytes())?;
-            let version = bookmark["metadata"]["resourceVersion"].as_str().and_then(|version| version.parse().ok());
-            Ok(Change::Bookmark(version.unwrap_or(0)))
+            let version: Option<String> = object.metadata.get("resourceVersion").map_err(malformed)?;
+            Ok(Change::Bookmark(version.and_then(|version| version.parse().ok()).unwrap_or(0)))
         }
-        _ => Err(ApiError::from_body(500, object.get().as_bytes())),
+        _ => Err(ApiError::from_body(500, parse::<Value>(line.as_bytes())?["object"].to_string().as_bytes())),
     }
 }

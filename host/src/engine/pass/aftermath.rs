@@ -6,10 +6,11 @@ use crate::contract::{Event, FailedWrite, Severity, Write};
 use crate::engine::reader::Trail;
 use crate::engine::runner::Context;
 use crate::engine::{Difference, Failure};
+use crate::message::one_line;
 use crate::metrics::labels;
 use crate::object::ObjectRef;
 use crate::schedule::{Next, SubjectId, Ticket};
-use crate::write::{Occurrence, Outcome};
+use crate::write::{Occurrence, Outcome, Packed};
 
 impl Context {
     pub(super) fn conclude(
@@ -58,7 +59,7 @@ impl Context {
             let trouble = warnings.iter().map(|warning| warning.message.as_str()).collect::<Vec<_>>().join("; ");
             if !trouble.is_empty() {
                 if previous.as_ref() != Some(&trouble) {
-                    tracing::warn!("{}", trouble.replace(char::is_control, " "));
+                    tracing::warn!("{}", one_line(&trouble));
                 }
                 status.troubles.insert(subject.clone(), trouble);
             }
@@ -105,7 +106,7 @@ impl Context {
     }
 }
 
-fn failed_write(write: &Write, outcome: &Outcome) -> Option<FailedWrite> {
+fn failed_write(write: &Write<Packed>, outcome: &Outcome) -> Option<FailedWrite> {
     let Outcome::Failed(error) = outcome else { return None };
     Some(FailedWrite {
         target: write.target.clone(),

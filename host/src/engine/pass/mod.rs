@@ -20,14 +20,14 @@ use crate::contract::{FailedWrite, Plan, Request};
 use crate::metrics::labels;
 use crate::sandbox::CallError;
 use crate::schedule::{SubjectId, Ticket, Trigger, Waker};
-use crate::write::{EventMemory, Execution, Futile, Outcome, Step};
+use crate::write::{EventMemory, Execution, Outcome, Settled, Step};
 
 /// What the host keeps of a subject from one run to the next.
 #[derive(Default)]
 pub struct Memory {
     subscriptions: Vec<Subscription>,
     failed_writes: Vec<FailedWrite>,
-    futile: Futile,
+    settled: Settled,
     /// See [`Execution::waiting_since`].
     waiting_since: Option<tokio::time::Instant>,
     events: EventMemory,
@@ -66,7 +66,8 @@ impl Context {
             let kibibytes = planned.bytes.min(self.limits.plan_bytes) / 1024;
             (self.plan_budget.acquire_many(kibibytes.try_into().unwrap_or(u32::MAX)).await, planned)
         };
-        let Some((_budget, planned)) = self.stopping.run_until_cancelled(planning).await else { return };
+        // Boxed, so that a run which then waits for its writes holds little memory.
+        let Some((_budget, planned)) = Box::pin(self.stopping.run_until_cancelled(planning)).await else { return };
         self.count_call(&ticket, &planned, started);
         let _slot = (self.engine.clock != Clock::Real).then_some(slot);
 
@@ -74,7 +75,7 @@ impl Context {
         let withhold = self.mode == Mode::Shadow || !self.fence.is_open();
         let (superseded, waiting_since) = (ticket.superseded.child_token(), memory.waiting_since);
         let execution = Execution { writer: &self.writer, withhold, superseded, waiting_since };
-        let mut outcomes = execution.run(planned.steps(), &mut memory.futile).await;
+        let mut outcomes = execution.run(planned.steps(), &mut memory.settled).await;
         reader.withhold_causes(planned.steps(), &mut outcomes);
         let dropped = execution.superseded.is_cancelled() && outcomes.iter().any(|it| matches!(it, Outcome::Skipped));
         memory.waiting_since = dropped.then(|| waiting_since.unwrap_or(started.into()));
@@ -93,7 +94,7 @@ impl Context {
         let next = self.conclude(&ticket, &planned, &outcomes, &trail, withhold, &mut memory);
         if let Some(observer) = &self.observer {
             let mut report = self.report(ticket.trigger.to_string(), planned, trail, outcomes);
-            self.stopping.run_until_cancelled(memory.usual_reads.complete(&self, &mut report)).await;
+            Box::pin(self.stopping.run_until_cancelled(memory.usual_reads.complete(&self, &mut report))).await;
             observer.observe(report);
         }
         self.memories.lock().insert(id.clone(), memory);
@@ -111,7 +112,7 @@ impl Context {
         let planned = self.plan(id, &reader, Vec::new(), true).await;
         let superseded = self.stopping.child_token();
         let execution = Execution { writer: &self.writer, withhold: true, superseded, waiting_since: None };
-        let outcomes = execution.run(planned.steps(), &mut Futile::default()).await;
+        let outcomes = execution.run(planned.steps(), &mut Settled::default()).await;
         let trail = std::mem::take(&mut *reader.trail.lock());
         self.report("dry run".into(), planned, trail, outcomes)
     }
@@ -139,15 +140,20 @@ impl Context {
         outcome.log.lines().filter(|line| !line.is_empty()).for_each(|line| tracing::info!("{}", line.escape_debug()));
         let original = outcome.result.as_ref().ok().filter(|_| keep_plan).cloned();
         let awaits_notes = reader.trail.lock().awaits_notes;
+        let subject = self.subject(id).object;
         let result = match outcome.result {
             Ok(mut plan) => {
-                let (writes, subject) = (std::mem::take(&mut plan.writes), self.subject(id).object);
+                let writes = std::mem::take(&mut plan.writes);
                 let steps = reader.prepare(writes, &mut plan.events, subject.as_ref()).await;
                 steps.map(|steps| (plan, steps)).map_err(|denial| Failure::Refused(denial.0))
             }
             Err(CallError::Failed(message)) if awaits_notes => Err(Failure::Waiting(message)),
             Err(error) => Err(Failure::Call(error)),
         };
+        // Events take their objects' UIDs from what the call saw.
+        let events = result.iter().flat_map(|(plan, _)| &plan.events);
+        let regarded = events.flat_map(|event| event.regarding.iter().chain(&event.related)).chain(&subject);
+        reader.trail.lock().sightings.keep_only(regarded);
         Planned { request, log: outcome.log, original, result, bytes: outcome.bytes }
     }
 

@@ -20,5 +20,5 @@ pub async fn wishes(engine: &Engine) -> Result<Vec<(String, Result<Wish>)>> {
     let objects = listed.context("cannot list PolicyModules")?.objects.into_iter().filter(|object| !object.deleting);
     let wish =
         |PolicyModule { object, spec, status, .. }| (object.key.name.clone(), spec.and_then(|spec| spec.wish(&status)));
-    Ok(objects.map(|object| wish(PolicyModule::parse(object.into()))).collect())
+    Ok(objects.map(|object| wish(PolicyModule::parse(object))).collect())
 }

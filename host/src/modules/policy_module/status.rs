@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::events::News;
 use crate::contract::Severity;
 use crate::engine::{Mode, Runner};
+use crate::message::{cut, one_line};
 use crate::modules::Digest;
 use crate::modules::supervisor::{Reason, Running, Setback, State, Version};
 
@@ -115,7 +116,7 @@ impl Status {
         let mut status = Self {
             observed_generation: *generation,
             digest: digest_of(main),
-            version: version.map(|version| one_line(&version.runner.module().description.version)),
+            version: version.map(|version| presentable(&version.runner.module().description.version)),
             running: version.map(Version::running),
             differences: match shadow.filter(|version| version.runner.has_run_every_subject()) {
                 Some(version) => Some(differences(&version.runner)),
@@ -139,7 +140,7 @@ impl Status {
             && (&self.digest, &self.running) != (&earlier.digest, &earlier.running)
         {
             let reason = if earlier.digest.is_some() { "Swapped" } else { "Loaded" };
-            let message = one_line(&format!("{} ({digest}) runs in {mode:?} mode", recipe.source));
+            let message = presentable(&format!("{} ({digest}) runs in {mode:?} mode", recipe.source));
             news.push(News { severity: Severity::Normal, reason: reason.into(), message });
         }
         for now in self.conditions.iter().filter(|it| it.status == "False" && it.r#type != "Ready") {
@@ -164,7 +165,7 @@ impl Status {
             r#type: name.into(),
             status: status.into(),
             reason: reason.into(),
-            message: one_line(&message),
+            message: presentable(&message),
             observed_generation: generation,
             last_transition_time: unchanged
                 .map_or_else(|| format!("{now:.0}"), |held| held.last_transition_time.clone()),
@@ -192,12 +193,12 @@ fn differences(runner: &Runner) -> Differences {
         let all = || status.differences.values().flatten();
         Differences {
             count: all().count(),
-            sample: all().take(SAMPLE_SIZE).map(|it| one_line(&it.to_string())).collect(),
+            sample: all().take(SAMPLE_SIZE).map(|it| presentable(&it.to_string())).collect(),
         }
     })
 }
 
 /// Guests and registries have a hand in these texts, and `kubectl describe` prints them as they are.
-fn one_line(text: &str) -> String {
-    text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)].replace(char::is_control, " ")
+fn presentable(text: &str) -> String {
+    one_line(cut(text, MAX_MESSAGE_BYTES))
 }

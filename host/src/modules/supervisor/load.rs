@@ -82,7 +82,7 @@ impl Supervisor {
         let limits = recipe.limits.validate().map_err(Reason::InvalidSpec.because())?;
         let lock = self.compilations.lock_for(&fetched.digest);
         let compiling = lock.lock().await;
-        let program = self.sandbox.compile(fetched.bytes).await.map_err(Reason::CompileFailed.because())?;
+        let program = fetched.compile(&self.sandbox).await.map_err(Reason::CompileFailed.because())?;
         drop(compiling);
         let (settings, namespace) = (Value::Object(recipe.settings.clone()), self.engine.facts.namespace.as_deref());
         Module::new(program, settings, namespace, &limits).await.map_err(|error| {

@@ -14,6 +14,7 @@ use super::precedence::Contender;
 use super::{Attendance, Reason, Seniority, Setback, Supervisor, Terms, Version, Wish, trial};
 use crate::backoff::Backoff;
 use crate::engine::{Module, Runner};
+use crate::message::one_line;
 use crate::modules::Digest;
 use crate::modules::recipe::Recipe;
 use crate::record::RecordedModule;
@@ -249,7 +250,7 @@ impl Slot {
         let setback = outcome.err();
         if let Some(Setback { reason, message }) = &setback {
             if self.state.borrow().setback != setback {
-                tracing::warn!(reason = reason.name(), "{}", message.replace(char::is_control, " "));
+                tracing::warn!(reason = reason.name(), "{}", one_line(message));
             }
             if let Role::Candidate = self.role {
                 self.vacate().await;

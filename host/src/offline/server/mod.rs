@@ -120,11 +120,11 @@ impl SimulatedCluster {
             return Ok(());
         };
         let object = live.get(served, key, None).await.or_else(none_if_not_served)?;
-        self.import(&served.kind, key, object);
+        self.import(&served.kind, key, object.map(Arc::new));
         Ok(())
     }
 
-    fn import(&self, kind: &Kind, key: &Key, object: Option<Object>) {
+    fn import(&self, kind: &Kind, key: &Key, object: Option<Arc<Object>>) {
         let mut store = self.store.lock();
         if *kind == crd_kind() && object.is_some() && store.record(kind, key).is_none() {
             self.background_crds.lock().insert(key.clone());
@@ -185,7 +185,8 @@ impl Cluster for SimulatedCluster {
         }
         let store = self.store.lock();
         let objects = store.list(&scope.kind.kind, &scope.filter);
-        let objects = objects.iter().map(|object| copy_as(&scope.kind, object)).collect::<Result<_, _>>()?;
+        let objects =
+            objects.iter().map(|object| copy_as(&scope.kind, object).map(Arc::new)).collect::<Result<_, _>>()?;
         Ok(Listing { objects, version: store.version().to_string() })
     }
 

@@ -82,10 +82,10 @@ impl Store {
     }
 
     /// Takes in what a live cluster says of a name. The first answer stands, so that the plan sees one still picture.
-    pub fn import(&mut self, kind: &Kind, key: &Key, object: Option<Object>) {
+    pub fn import(&mut self, kind: &Kind, key: &Key, object: Option<Arc<Object>>) {
         if self.record(kind, key).is_none() {
             let record = self.record_mut(kind, key);
-            record.initial = object.map(Arc::new);
+            record.initial = object;
             record.current = record.initial.clone();
         }
     }

@@ -64,44 +64,44 @@ impl cluster::Host for Call {
 }
 
 impl cluster::HostQuery for Call {
-    async fn new(&mut self, kind: types::Kind) -> Result<Resource<Query>> {
+    fn new(&mut self, kind: types::Kind) -> Result<Resource<Query>> {
         let kind = self.kind(kind)?;
         self.hold(Query::new(Collection::Objects(kind)))
     }
 
-    async fn notes(&mut self, reconciler: String) -> Result<Resource<Query>> {
+    fn notes(&mut self, reconciler: String) -> Result<Resource<Query>> {
         let reconciler = self.name(reconciler)?;
         self.hold(Query::new(Collection::Notes(reconciler)))
     }
 
-    async fn in_namespace(&mut self, query: Resource<Query>, namespace: String) -> Result<()> {
+    fn in_namespace(&mut self, query: Resource<Query>, namespace: String) -> Result<()> {
         self.table.get_mut(&query)?.filter.namespace = Some(self.text(namespace)?);
         Ok(())
     }
 
-    async fn named(&mut self, query: Resource<Query>, name: String) -> Result<()> {
+    fn named(&mut self, query: Resource<Query>, name: String) -> Result<()> {
         self.table.get_mut(&query)?.filter.name = Some(self.text(name)?);
         Ok(())
     }
 
-    async fn matching(&mut self, query: Resource<Query>, selector: types::Selector) -> Result<()> {
+    fn matching(&mut self, query: Resource<Query>, selector: types::Selector) -> Result<()> {
         let selector = self.selector(selector)?;
         self.table.get_mut(&query)?.filter.selector.0.extend(selector.0);
         Ok(())
     }
 
-    async fn where_field(&mut self, query: Resource<Query>, path: types::Path, value: String) -> Result<()> {
+    fn where_field(&mut self, query: Resource<Query>, path: types::Path, value: String) -> Result<()> {
         let field = self.paths(vec![path])?.into_iter().zip([self.text(value)?]);
         self.table.get_mut(&query)?.filter.fields.extend(field);
         Ok(())
     }
 
-    async fn project(&mut self, query: Resource<Query>, paths: Vec<types::Path>) -> Result<()> {
+    fn project(&mut self, query: Resource<Query>, paths: Vec<types::Path>) -> Result<()> {
         self.table.get_mut(&query)?.projection = Projection::new(self.paths(paths)?);
         Ok(())
     }
 
-    async fn with_consistency(&mut self, query: Resource<Query>, consistency: cluster::Consistency) -> Result<()> {
+    fn with_consistency(&mut self, query: Resource<Query>, consistency: cluster::Consistency) -> Result<()> {
         self.table.get_mut(&query)?.consistency = match consistency {
             cluster::Consistency::Tracked => Consistency::Tracked,
             cluster::Consistency::Untracked => Consistency::Untracked,
@@ -110,7 +110,7 @@ impl cluster::HostQuery for Call {
         Ok(())
     }
 
-    async fn as_account(&mut self, query: Resource<Query>, account: types::Account) -> Result<()> {
+    fn as_account(&mut self, query: Resource<Query>, account: types::Account) -> Result<()> {
         self.table.get_mut(&query)?.account = Some(self.account(account)?);
         Ok(())
     }
@@ -127,7 +127,13 @@ impl cluster::HostQuery for Call {
         Ok(answer.map(|json| json.as_bytes().to_vec()).map_err(Into::into))
     }
 
-    async fn drop(&mut self, query: Resource<Query>) -> Result<()> {
+    async fn count_values(&mut self, query: Resource<Query>) -> Read<Vec<u8>> {
+        let query = self.query(&query)?;
+        self.count_read()?;
+        Ok(self.reads.count_values(query).await.map(|json| json.as_bytes().to_vec()).map_err(Into::into))
+    }
+
+    fn drop(&mut self, query: Resource<Query>) -> Result<()> {
         self.used_queries.remove(&query.rep());
         self.release(query)
     }
