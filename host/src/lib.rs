@@ -20,6 +20,7 @@ pub mod contract;
 mod disk_cache;
 mod duration;
 pub mod engine;
+mod json;
 pub mod leader;
 mod message;
 pub mod metrics;

@@ -125,7 +125,7 @@ impl<'a> Scores<'a> {
 
     pub fn add_add_ons(&mut self, objects: &AddOnScores, now: Timestamp) -> Result<()> {
         for (AddOnCoordinate { resource_name, score_name }, weight) in &self.weights.add_ons {
-            let objects = objects.named(resource_name)?;
+            let objects = objects.of(self.candidates, resource_name)?;
             for (total, candidate) in self.intrinsic.iter_mut().zip(self.candidates) {
                 let Some(status) = objects.get(candidate.name()) else { continue };
                 let expiry = status.valid_until.map(|last| last + Duration::from_millis(1));

@@ -74,6 +74,8 @@ pub struct Read {
     pub source: Source,
     /// See [`Query::in_namespace`].
     pub namespace: Option<String>,
+    /// See [`Query::in_namespaces`].
+    pub namespaces: Option<Vec<String>>,
     /// See [`Query::named`].
     pub name: Option<String>,
     /// See [`Query::matching`].
@@ -95,7 +97,7 @@ pub(crate) trait Backend {
     /// A JSON array of objects, ordered by namespace and name.
     fn list(&self, read: &Read) -> Result<Vec<u8>, ReadError>;
     /// A JSON object, from each value in that array to its count.
-    fn count_values(&self, read: &Read) -> Result<Vec<u8>, ReadError>;
+    fn count_values(&self, read: &Read, among: Option<&[String]>) -> Result<Vec<u8>, ReadError>;
     /// See [`Cluster::discover`].
     fn discover(&self, group: Option<&str>, kind: &str) -> Result<Vec<ServedKind>, ReadError>;
     /// See [`Cluster::host_namespace`].
@@ -144,6 +146,7 @@ impl Cluster {
         let read = Read {
             source,
             namespace: None,
+            namespaces: None,
             name: None,
             selector: Selector::everything(),
             fields: Vec::new(),
@@ -219,6 +222,12 @@ impl Query<'_> {
     /// Only this namespace. Ignored for a cluster-scoped kind.
     pub fn in_namespace(mut self, namespace: impl Into<String>) -> Self {
         self.read.namespace = Some(namespace.into());
+        self
+    }
+
+    /// Only these namespaces. Ignored for a cluster-scoped kind. The host's watch is as wide as without it.
+    pub fn in_namespaces(mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.read.namespaces = Some(namespaces.into_iter().map(Into::into).collect());
         self
     }
 
@@ -331,13 +340,14 @@ impl Query<'_> {
     /// # Ok::<(), kubewright_sdk::Error>(())
     /// ```
     pub fn count_values(self, path: impl Into<Path>) -> Result<BTreeMap<String, u64>, ReadError> {
-        self.decode(&self.clone().count_values_json(path)?)
+        self.decode(&self.clone().count_values_json(path, None)?)
     }
 
-    /// The same as one JSON object, to be parsed by borrowing.
-    pub fn count_values_json(mut self, path: impl Into<Path>) -> Result<Vec<u8>, ReadError> {
+    /// The same as one JSON object, to be parsed by borrowing. With `among`, it has only those values and the most
+    /// frequent of the others.
+    pub fn count_values_json(mut self, path: impl Into<Path>, among: Option<&[String]>) -> Result<Vec<u8>, ReadError> {
         self.read.projection = Some(vec![path.into()]);
-        self.or_unserved(self.backend.count_values(&self.read), b"{}".to_vec())
+        self.or_unserved(self.backend.count_values(&self.read, among), b"{}".to_vec())
     }
 
     fn fetch_list(&self) -> Result<Vec<u8>, ReadError> {

@@ -115,30 +115,29 @@ impl Peer {
     }
 }
 
-/// What the other resources that serve the same tenants are waiting for.
+/// What other resources are waiting for.
 pub struct Awaited(BTreeSet<String>);
 
 impl Awaited {
-    pub fn by<'a>(ledgers: impl Iterator<Item = &'a Ledger>) -> Self {
-        Self(ledgers.flat_map(|ledger| ledger.awaits.iter().cloned()).collect())
-    }
-
-    pub fn read(pass: &Pass) -> Result<Self, ReadError> {
+    pub fn by<'a>(peers: impl IntoIterator<Item = &'a Peer>) -> Self {
         let mut awaited = BTreeSet::new();
-        for Peer { metadata: peer } in Peer::all(pass.cluster)? {
-            let is_self = peer.name == pass.owner.key.name && peer.namespace == pass.owner.key.namespace;
-            let is_near = peer.namespace.as_ref().is_none_or(|home| pass.tenancy.has_member(home));
-            if is_self || !is_near || peer.deletion_timestamp.is_some() {
-                continue;
-            }
-            let ledger = Ledger::read(&peer.annotations);
+        for peer in peers.into_iter().filter(|peer| peer.metadata.deletion_timestamp.is_none()) {
+            let ledger = peer.ledger();
             // An item that moves between two resources changes both at once, and the taker may run second.
-            if ledger.generation != peer.generation {
+            if ledger.generation != peer.metadata.generation {
                 awaited.insert(EVERYTHING.to_owned());
             }
             awaited.extend(ledger.awaits);
         }
-        Ok(Self(awaited))
+        Self(awaited)
+    }
+
+    pub fn read(pass: &Pass) -> Result<Self, ReadError> {
+        let is_neighbour = |Peer { metadata: peer }: &&Peer| {
+            let is_self = peer.name == pass.owner.key.name && peer.namespace == pass.owner.key.namespace;
+            !is_self && peer.namespace.as_ref().is_none_or(|home| pass.tenancy.has_member(home))
+        };
+        Ok(Self::by(Peer::all(pass.cluster)?.iter().filter(is_neighbour)))
     }
 
     pub fn contains(&self, id: &ObjectId) -> bool {

@@ -290,6 +290,29 @@ fn a_stray_that_another_resource_wants_is_handed_over_in_place() {
 }
 
 #[test]
+fn a_stray_is_offered_while_a_resource_has_yet_to_say_what_it_wants() {
+    let mut world = World::new();
+    let key = Key::namespaced("solar-prod", "it");
+    world.add(&CONFIG_MAP, key.clone(), json!({"metadata": marks_of(&Key::namespaced(HOME, "gone"), false)}));
+    world.0.fail_writes(|write| (write.target.kind == TENANT_RESOURCE).then_some((500, "InternalError")));
+    world.want("heir", in_prod(json!({"rawItems": [item("ConfigMap", "it")]})));
+    assert!(world.0.get(&CONFIG_MAP, &key).unwrap()["metadata"]["annotations"][stamps::OFFERED_UNTIL].is_string());
+}
+
+#[test]
+fn a_stray_whose_takeover_stopped_halfway_is_deleted() {
+    let mut world = World::new();
+    for (name, manager) in [("halfway", "kubewright-replication"), ("copy", "kubectl")] {
+        let mut marks = marks_of(&Key::namespaced(HOME, "gone"), false);
+        marks["annotations"][stamps::OFFERED_UNTIL] = json!("2000-01-01T00:00:00Z");
+        marks["managedFields"] = json!([{"manager": "heir"}, {"manager": manager}]);
+        world.add(&CONFIG_MAP, Key::namespaced("solar-prod", name), json!({"metadata": marks}));
+    }
+    world.settle();
+    assert_eq!(world.names(&CONFIG_MAP), ["solar-prod/copy"]);
+}
+
+#[test]
 fn a_deletion_that_orphans_releases_the_replicas() {
     let mut world = World::new();
     world.want("it", in_prod(json!({"rawItems": [item("ConfigMap", "it")]})));

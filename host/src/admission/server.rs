@@ -100,8 +100,7 @@ async fn read_request(body: Incoming) -> Result<Value, Refusal> {
         Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_large()),
         _ => return Err(bad("the body did not arrive whole")),
     };
-    let mut review: Value =
-        serde_json::from_slice(&body).map_err(|error| bad(&format!("the body is not JSON: {error}")))?;
+    let mut review = crate::json::parse(&body).map_err(|error| bad(&format!("the body is not JSON: {error}")))?;
     let request = review.get_mut("request").filter(|request| request["uid"].is_string());
     request.map(Value::take).ok_or_else(|| bad("the body is not an AdmissionReview with a request.uid"))
 }

@@ -22,6 +22,9 @@ pub enum Facet {
 impl Facet {
     /// The filter's most telling demand.
     pub fn of(filter: &Filter) -> (Self, &str) {
+        if filter.is_void() {
+            return (Self::Name, "");
+        }
         let mut equalities = filter.selector.0.iter().filter(|it| it.operator == Operator::In && it.values.len() == 1);
         let label = equalities.find_map(|it| Some((Self::Label(it.key.clone()), it.values.first()?.as_str())));
         let field = filter.fields.first().map(|(path, value)| (Self::Field(path.clone()), value.as_str()));

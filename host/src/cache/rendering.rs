@@ -51,15 +51,17 @@ mod tests {
         let (mut kept, mut tally, mut objects) = (Rendering::default(), Tally::default(), Vec::new());
         for step in 0..500 {
             let expected: Vec<_> = objects.iter().map(|object: &Arc<Object>| projection.render(object)).collect();
-            let expected = format!("[{}]", expected.join(","));
-            assert_eq!(*kept.update(&objects, &projection), expected);
-            assert_eq!(tally.update(&objects, &projection), ValueCounts::of(&expected).to_json());
+            assert_eq!(*kept.update(&objects, &projection), format!("[{}]", expected.join(",")));
+            let counts = tally.update(&objects, &projection).unwrap().to_json(None).unwrap();
+            assert_eq!(counts, ValueCounts::of(&expected).unwrap().to_json(None).unwrap());
 
-            let start = random.usize(..=objects.len());
-            drop(objects.drain(start..(start + random.usize(..2)).min(objects.len())));
-            let object = json!({"metadata": {"name": "a"}, "data": [step % 7, step % 3]});
-            let object = Arc::new(Object::from_value(&Kind::new("v1", "Node"), &object).unwrap());
-            objects.splice(start..start, random.bool().then_some(object));
+            for _ in 0..random.usize(..3) {
+                let start = random.usize(..=objects.len());
+                drop(objects.drain(start..(start + random.usize(..2)).min(objects.len())));
+                let object = json!({"metadata": {"name": "a"}, "data": [step % 7, step % 3]});
+                let object = Arc::new(Object::from_value(&Kind::new("v1", "Node"), &object).unwrap());
+                objects.splice(start..start, (random.u8(..3) > 0).then_some(object));
+            }
         }
     }
 }

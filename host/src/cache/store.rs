@@ -12,6 +12,9 @@ use crate::object::{Filter, Key, Object, Operator};
 /// A watch that lags further has lost its version, and lists again.
 const TOMBSTONE_LIFE: Duration = Duration::from_secs(600);
 
+/// How long an index that no view is filed under outlives its last use.
+const INDEX_LIFE: Duration = Duration::from_secs(600);
+
 /// One key's objects before and after a change.
 pub struct Transition {
     pub old: Option<Arc<Object>>,
@@ -21,7 +24,8 @@ pub struct Transition {
 #[derive(Default)]
 pub struct Store {
     objects: BTreeSet<Keyed>,
-    indexes: HashMap<Facet, ObjectIndex>,
+    /// Each with the time of its last use.
+    indexes: HashMap<Facet, (ObjectIndex, Instant)>,
     tombstones: HashMap<Key, Tombstone>,
     /// The watch has delivered everything up to this version.
     progress: u64,
@@ -52,6 +56,9 @@ impl Store {
         if let Some(key) = filter.only_key(namespaced) {
             return self.get(&key).filter(|object| filter.matches(object)).cloned().into_iter().collect();
         }
+        if filter.is_void() {
+            return Vec::new();
+        }
         let (facet, value) = Facet::of(filter);
         if facet == Facet::Any
             && filter.namespace.is_none()
@@ -62,10 +69,18 @@ impl Store {
         let mut unsettled = filter.clone();
         facet.settle(&mut unsettled, value);
         let candidates = if facet == Facet::Any { Some(&self.objects) } else { self.index(facet).with(value) };
-        let first = Key::new(filter.namespace.as_deref(), "");
-        let onwards = candidates.into_iter().flat_map(|all| all.range::<Key, _>(&first..)).map(|held| &held.0);
-        let in_range = |object: &&Arc<Object>| filter.namespace.is_none() || object.key.namespace == filter.namespace;
-        onwards.take_while(in_range).filter(|object| unsettled.matches(object)).cloned().collect()
+        let namespaces = match (&filter.namespace, &filter.namespaces) {
+            (None, Some(namespaces)) => namespaces.iter().map(|it| Some(it.as_str())).collect(),
+            (namespace, _) => vec![namespace.as_deref()],
+        };
+        let mut found = Vec::new();
+        for namespace in namespaces {
+            let first = Key::new(namespace, "");
+            let onwards = candidates.into_iter().flat_map(|all| all.range::<Key, _>(&first..)).map(|held| &held.0);
+            let in_range = onwards.take_while(|it| namespace.is_none() || it.key.namespace.as_deref() == namespace);
+            found.extend(in_range.filter(|object| unsettled.matches(object)).cloned());
+        }
+        found
     }
 
     /// For a selector that needs a label and excludes some of its values, which may be those of nearly all objects.
@@ -78,11 +93,13 @@ impl Store {
     }
 
     fn index(&mut self, facet: Facet) -> &ObjectIndex {
-        self.indexes.entry(facet).or_insert_with_key(|facet| {
+        let (index, last_used) = self.indexes.entry(facet).or_insert_with_key(|facet| {
             let mut index = ObjectIndex::default();
             self.objects.iter().for_each(|held| index.add(facet, &held.0));
-            index
-        })
+            (index, Instant::now())
+        });
+        *last_used = Instant::now();
+        index
     }
 
     /// Sets a key's object, whatever its version.
@@ -91,7 +108,7 @@ impl Store {
             Some(object) => self.objects.replace(Keyed(object.clone())).map(|old| old.0),
             None => Some(self.objects.take(key)?.0),
         };
-        for (facet, index) in &mut self.indexes {
+        for (facet, (index, _)) in &mut self.indexes {
             old.iter().for_each(|object| index.remove(facet, object));
             new.iter().for_each(|object| index.add(facet, object));
         }
@@ -165,7 +182,7 @@ impl Store {
     /// Drops what is no longer needed.
     pub fn sweep(&mut self, facet_in_use: impl Fn(&Facet) -> bool) {
         self.tombstones.retain(|_, tombstone| tombstone.created.elapsed() < TOMBSTONE_LIFE);
-        self.indexes.retain(|facet, _| facet_in_use(facet));
+        self.indexes.retain(|facet, (_, last_used)| facet_in_use(facet) || last_used.elapsed() < INDEX_LIFE);
     }
 
     fn put(&mut self, object: Arc<Object>) -> Option<Transition> {
@@ -221,10 +238,15 @@ mod tests {
                 json!({"key": any(&["a", "a", "b"]), "operator": operator, "values": [any(&["x", "y"])]})
             });
             let mut filter = json!({"selector": terms});
-            match any(&["namespace", "name", "fields", "nothing"]) {
+            match any(&["namespace", "name", "fields", "void", "nothing"]) {
+                "void" => filter["fields"] = json!([[["metadata", "name"], ""]]),
                 "fields" => filter["fields"] = json!([[["spec", "at"], "x"]]),
                 part => filter[part] = json!(if part == "name" { "p" } else { "n" }),
             }
+            filter["namespaces"] = match any(&["", "", "m", "l m n"]) {
+                "" => json!(null),
+                names => names.split(' ').collect(),
+            };
             let filter: Filter = serde_json::from_value(filter).unwrap();
             let scanned = store.objects.iter().map(|held| &held.0).filter(|object| filter.matches(object));
             let scanned: Vec<_> = scanned.map(Arc::as_ptr).collect();

@@ -1,6 +1,6 @@
 //! One distinct read, shared by all who make it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -91,11 +91,15 @@ impl Snapshot {
     }
 
     /// The counts of the values in that array, as a JSON object.
-    pub fn count_values(&self, projection: &Projection) -> Arc<str> {
-        self.with_answers(|last| last.tally.update(&self.objects, projection))
+    pub fn count_values(
+        &self,
+        projection: &Projection,
+        among: Option<&BTreeSet<String>>,
+    ) -> serde_json::Result<String> {
+        self.with_answers(|last| last.tally.update(&self.objects, projection)?.to_json(among))
     }
 
-    fn with_answers(&self, answer: impl FnOnce(&mut Answers) -> Arc<str>) -> Arc<str> {
+    fn with_answers<T>(&self, answer: impl FnOnce(&mut Answers) -> T) -> T {
         match &self.answers {
             Some(last) => answer(&mut last.lock()),
             None => answer(&mut Answers::default()),

@@ -9,7 +9,7 @@ const UNALIKE: usize = 24;
 
 /// The scope to watch for a read, given those being watched.
 pub fn scope_for(kind: &ServedKind, wanted: &Filter, running: &[&Filter]) -> Filter {
-    let exact = Filter { fields: Vec::new(), ..wanted.clone() };
+    let exact = wanted.watchable();
     let with_label = |it: &Requirement| Filter {
         selector: Selector::from_iter([Requirement::exists(&it.key)]),
         ..Filter::default()

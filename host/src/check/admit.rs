@@ -53,5 +53,5 @@ impl Authority {
 
 fn cut(object: &Value, view: View) -> Option<Value> {
     let object = Object::from_value(&Kind::deserialize(object).ok()?, object).ok()?;
-    serde_json::from_str(&PermittedRead::of(&object.key, view).render(&object)).ok()
+    crate::json::parse(PermittedRead::of(&object.key, view).render(&object)).ok()
 }

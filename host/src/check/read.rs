@@ -122,7 +122,8 @@ impl Part {
         let Some(view) = view else { return Ok(self) };
         let labels = self.filter.selector.0.iter().map(|requirement| label_path(&requirement.key));
         let fields = self.filter.fields.iter().map(|(path, _)| path.clone());
-        if let Some(hidden) = labels.chain(fields).find(|path| !view.shows(path)) {
+        let namespace = self.filter.namespaces.as_ref().map(|_| Path::new(&["metadata", "namespace"]));
+        if let Some(hidden) = labels.chain(fields).chain(namespace).find(|path| !view.shows(path)) {
             return Err(hidden);
         }
         let projection = view.narrow(&self.projection);

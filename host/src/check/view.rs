@@ -67,7 +67,7 @@ pub fn without_last_applied(json: String) -> String {
     if !json.contains("last-applied-configuration") {
         return json;
     }
-    let Ok(mut object) = serde_json::from_str::<Value>(&json) else { return "{}".into() };
+    let Ok(mut object) = crate::json::parse(&json) else { return "{}".into() };
     if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
         annotations.remove(LAST_APPLIED);
     }

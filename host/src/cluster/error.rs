@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
-
 use crate::contract::ReadError;
 use crate::message::cut;
 
@@ -36,7 +34,7 @@ impl ApiError {
 
     /// Reads a `Status`. Not every refusal is one: a removed CRD gives plain text.
     pub fn from_body(code: u16, body: &[u8]) -> Self {
-        let status: Value = serde_json::from_slice(body).unwrap_or_default();
+        let status = crate::json::parse(body).unwrap_or_default();
         let code = status["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(code);
         let message = status["message"].as_str().map_or_else(|| String::from_utf8_lossy(body), Into::into);
         let mut causes = status["details"]["causes"].as_array().into_iter().flatten();

@@ -7,5 +7,5 @@ mod request;
 
 pub use description::{AdmissionRule, Description, Grant, Reconciler, Verb};
 pub use plan::{Dependency, Event, Note, Operation, Plan, Priority, Severity, Write};
-pub use read::{Answer, Ask, Collection, Consistency, Query, ReadError, Reads};
+pub use read::{Answer, Ask, Collection, Consistency, Query, ReadError, Reads, count_in_list};
 pub use request::{FailedWrite, Request, Review, Verdict};

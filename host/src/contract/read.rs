@@ -1,9 +1,11 @@
 //! Everything that a guest can learn during a call, as questions and answers that can be recorded.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use crate::object::{Account, Filter, Kind, Projection, ValueCounts};
 
@@ -13,9 +15,15 @@ pub trait Reads: Send + Sync {
     async fn ask(&self, ask: Ask) -> Answer;
 
     /// It is a list, summed up. So a recording holds the list, and can answer either.
-    async fn count_values(&self, query: Query) -> Answer {
-        self.ask(Ask::List(query)).await.map(|list| ValueCounts::of(&list).to_json())
+    async fn count_values(&self, query: Query, among: Option<&BTreeSet<String>>) -> Answer {
+        count_in_list(&self.ask(Ask::List(query)).await?, among)
     }
+}
+
+pub fn count_in_list(list: &str, among: Option<&BTreeSet<String>>) -> Answer {
+    let objects: Vec<&RawValue> = serde_json::from_str(list).map_err(ReadError::uncountable)?;
+    let counts = ValueCounts::of(objects.into_iter().map(RawValue::get)).and_then(|counts| counts.to_json(among));
+    counts.map(Into::into).map_err(ReadError::uncountable)
 }
 
 /// JSON, in the shape that the [`Ask`] names.
@@ -58,10 +66,11 @@ impl Query {
 
     /// Roughly the memory that a copy takes.
     pub fn bytes(&self) -> usize {
-        let Filter { namespace, name, selector, fields } = &self.filter;
+        let Filter { namespace, namespaces, name, selector, fields } = &self.filter;
+        let namespaces = namespaces.iter().flat_map(|it| it.iter());
         let labels = selector.0.iter().flat_map(|it| it.values.iter().chain([&it.key]));
         let fields = fields.iter().flat_map(|(path, value)| path.0.iter().chain([value]));
-        let texts = namespace.iter().chain(name).chain(labels).chain(fields);
+        let texts = namespace.iter().chain(namespaces).chain(name).chain(labels).chain(fields);
         size_of::<Self>() + texts.map(|text| size_of::<String>() + text.len()).sum::<usize>() + self.projection.bytes()
     }
 }
@@ -94,4 +103,10 @@ pub enum ReadError {
     Unavailable(String),
     #[error("{0}")]
     Invalid(String),
+}
+
+impl ReadError {
+    pub fn uncountable(error: serde_json::Error) -> Self {
+        Self::Invalid(format!("an object's values cannot be counted: {error}"))
+    }
 }

@@ -1,5 +1,6 @@
 //! Answers one call's questions, and remembers what it asked and saw.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -12,7 +13,7 @@ use super::sightings::Sightings;
 use crate::cache::{Listener, Lookup, Reading, Shape, Shelf, Snapshot, Subscription};
 use crate::check::{Part, PermittedRead};
 use crate::cluster::{Scope, patiently};
-use crate::contract::{Answer, Ask, Collection, Consistency, Query, ReadError, Reads};
+use crate::contract::{Answer, Ask, Collection, Consistency, Query, ReadError, Reads, count_in_list};
 use crate::message::one_line;
 use crate::object::{Account, Filter, Kind, ValueCounts};
 
@@ -27,10 +28,10 @@ const LOOKUP_BYTES: usize = 512;
 
 /// What a query gives.
 #[derive(Clone, Copy, PartialEq)]
-enum Form {
+enum Form<'a> {
     Object,
     List,
-    ValueCounts,
+    ValueCounts { among: Option<&'a BTreeSet<String>> },
 }
 
 pub struct Reader {
@@ -121,7 +122,9 @@ impl Reader {
     ) -> Result<(Arc<Shelf>, PermittedRead), ReadError> {
         let Context { engine, authority, .. } = &*self.context;
         let shelf = engine.cache.shelf(kind, reading)?;
-        query.filter.namespace.take_if(|_| !shelf.kind().namespaced);
+        if !shelf.kind().namespaced {
+            (query.filter.namespace, query.filter.namespaces) = (None, None);
+        }
         query.filter.validate().map_err(ReadError::Invalid)?;
         let permitted = authority.read(shelf.kind(), query).map_err(|denial| self.deny(denial.0))?;
         query.account = query.account.take().or_else(|| authority.account.clone());
@@ -158,7 +161,7 @@ impl Reader {
         self.trail.lock().needs_retry = true;
     }
 
-    async fn query(&self, query: Query, form: Form) -> Answer {
+    async fn query(&self, query: Query, form: Form<'_>) -> Answer {
         let tracked = query.consistency == Consistency::Tracked;
         self.look_up(query, form).await.inspect_err(|error| {
             // A denial may come from the limit on watches, whose end nothing announces.
@@ -170,7 +173,7 @@ impl Reader {
         })
     }
 
-    async fn look_up(&self, mut query: Query, form: Form) -> Answer {
+    async fn look_up(&self, mut query: Query, form: Form<'_>) -> Answer {
         let reading = self.reading(query.consistency == Consistency::Tracked);
         let (snapshot, permitted) = match query.from.clone() {
             Collection::Notes(reconciler) => {
@@ -185,8 +188,13 @@ impl Reader {
         Ok(match (form, permitted.plain()) {
             (Form::List, Some(projection)) => snapshot.render(projection),
             (Form::List, None) => permitted.render_all(&snapshot.objects).into(),
-            (Form::ValueCounts, Some(projection)) => snapshot.count_values(projection),
-            (Form::ValueCounts, None) => ValueCounts::of(&permitted.render_all(&snapshot.objects)).to_json(),
+            (Form::ValueCounts { among }, Some(projection)) => {
+                snapshot.count_values(projection, among).map_err(ReadError::uncountable)?.into()
+            }
+            (Form::ValueCounts { among }, None) => {
+                let counts = ValueCounts::of(snapshot.objects.iter().map(|object| permitted.render(object)));
+                counts.and_then(|counts| counts.to_json(among)).map_err(ReadError::uncountable)?.into()
+            }
             (Form::Object, _) => {
                 snapshot.objects.first().map_or("null".into(), |object| permitted.render(object).into())
             }
@@ -282,10 +290,10 @@ impl Reads for Reader {
         answer
     }
 
-    async fn count_values(&self, query: Query) -> Answer {
+    async fn count_values(&self, query: Query, among: Option<&BTreeSet<String>>) -> Answer {
         if self.context.observer.is_some() {
-            return self.ask(Ask::List(query)).await.map(|list| ValueCounts::of(&list).to_json());
+            return count_in_list(&self.ask(Ask::List(query)).await?, among);
         }
-        self.query(query, Form::ValueCounts).await
+        self.query(query, Form::ValueCounts { among }).await
     }
 }

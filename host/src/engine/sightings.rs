@@ -26,7 +26,7 @@ impl Sightings {
         if self.objects > MAX_OBJECTS {
             return Err(ReadError::Denied(format!("the call has passed its limit of {MAX_OBJECTS} objects read")));
         }
-        let complete = filter.selector.is_empty() && filter.fields.is_empty();
+        let complete = filter.selector.is_empty() && filter.fields.is_empty() && filter.namespaces.is_none();
         let place = (kind.clone(), filter.namespace.clone(), filter.name.clone());
         self.reads.entry(place).or_default().push((snapshot, complete));
         Ok(())

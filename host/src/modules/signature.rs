@@ -8,7 +8,6 @@ use ring::signature::{ECDSA_P256_SHA256_ASN1, UnparsedPublicKey};
 use rustls::pki_types::SubjectPublicKeyInfoDer;
 use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::Digest;
 
@@ -57,7 +56,7 @@ pub enum Signature {
 impl Signature {
     /// The signatures in a Sigstore bundle; none if it is malformed or holds no in-toto statement.
     pub fn from_bundle(bundle: &[u8]) -> Vec<Self> {
-        let bundle: Value = serde_json::from_slice(bundle).unwrap_or_default();
+        let bundle = crate::json::parse(bundle).unwrap_or_default();
         let envelope = &bundle["dsseEnvelope"];
         let Some(payload) = envelope["payload"].as_str().filter(|_| envelope["payloadType"] == IN_TOTO) else {
             return Vec::new();
@@ -89,7 +88,7 @@ impl Signature {
         let message = [preamble.as_bytes(), &payload].concat();
         UnparsedPublicKey::new(&ECDSA_P256_SHA256_ASN1, &key.point).verify(&message, &signature).ok()?;
 
-        let claim: Value = serde_json::from_slice(&payload).ok()?;
+        let claim = crate::json::parse(&payload).ok()?;
         match self {
             Self::Bundle { .. } if claim["predicateType"] == COSIGN_PREDICATE => {
                 let subjects = claim["subject"].as_array()?.iter();

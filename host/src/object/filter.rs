@@ -1,5 +1,8 @@
 //! Which objects of a kind a read or a watch is about.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Key, Object, Path, Selector};
@@ -10,6 +13,9 @@ use super::{Key, Object, Path, Selector};
 pub struct Filter {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
+    /// Evaluated in the host, never by the server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespaces: Option<Arc<BTreeSet<String>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     #[serde(skip_serializing_if = "Selector::is_empty")]
@@ -24,6 +30,16 @@ impl Filter {
         Self { namespace: key.namespace.clone(), name: Some(key.name.clone()), ..Self::default() }
     }
 
+    /// The part that a server can evaluate.
+    pub fn watchable(&self) -> Self {
+        Self { namespaces: None, fields: Vec::new(), ..self.clone() }
+    }
+
+    /// It asks for an empty name, which no object has. Such a read only holds its watch.
+    pub fn is_void(&self) -> bool {
+        self.fields.iter().any(|(path, value)| value.is_empty() && path.0 == ["metadata", "name"])
+    }
+
     /// The one object that this can match, if there is only one.
     pub fn only_key(&self, namespaced: bool) -> Option<Key> {
         let name = self.name.as_deref().filter(|_| self.namespace.is_some() || !namespaced)?;
@@ -33,6 +49,7 @@ impl Filter {
     pub fn matches_key(&self, key: &Key) -> bool {
         (self.namespace.is_none() || self.namespace == key.namespace)
             && self.name.as_ref().is_none_or(|name| *name == key.name)
+            && self.namespaces.as_ref().is_none_or(|all| key.namespace.as_ref().is_some_and(|it| all.contains(it)))
     }
 
     pub fn matches(&self, object: &Object) -> bool {
@@ -44,6 +61,7 @@ impl Filter {
     /// True only if this matches all that `other` does.
     pub fn covers(&self, other: &Self) -> bool {
         (self.namespace.is_none() || self.namespace == other.namespace)
+            && (self.namespaces.is_none() || self.namespaces == other.namespaces)
             && (self.name.is_none() || self.name == other.name)
             && other.selector.implies(&self.selector)
             && self.fields.iter().all(|field| other.fields.contains(field))

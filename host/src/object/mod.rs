@@ -95,14 +95,14 @@ impl Object {
         json
     }
 
-    /// The object with `managedFields`. Fails only on nesting deeper than 128.
+    /// The object with `managedFields`. Fails only on nesting deeper than 128, or a reserved key.
     pub fn to_value(&self) -> serde_json::Result<Value> {
-        serde_json::from_str(&self.full_json())
+        crate::json::parse(self.full_json())
     }
 
     /// Only these fields. The rest, which is usually most of the object, is skipped and not built into a tree.
     pub fn projected(&self, paths: impl IntoIterator<Item = Path>) -> serde_json::Result<Value> {
-        serde_json::from_str(&Projection::new(paths).render(self))
+        crate::json::parse(Projection::new(paths).render(self))
     }
 
     /// The bytes of its JSON.
@@ -142,6 +142,13 @@ mod tests {
         assert!(!object.json().contains("managedFields"));
         let whole = object.to_value().unwrap();
         assert_eq!((&whole["metadata"], &whole["kind"]), (&sent["metadata"], &json!("ConfigMap")));
+    }
+
+    #[test]
+    fn json_hidden_in_a_string_is_never_parsed() {
+        let json = r#"{"metadata": {"name": "a"}, "spec": {"$serde_json::private::RawValue": "[1]"}}"#;
+        let object = Object::parse(&Kind::new("example.com/v1", "Widget"), json).unwrap();
+        assert!(object.to_value().is_err() && object.values_at(&Path::new(&["spec"])).is_empty());
     }
 
     #[test]

@@ -100,7 +100,7 @@ pub fn identity(ObjectRef { kind, key }: &ObjectRef) -> Value {
 
 /// An object without what the server and the host keep for themselves.
 fn content(target: &ObjectRef, object: &Object) -> Result<Value> {
-    let mut value: Value = serde_json::from_str(object.json())?;
+    let mut value = crate::json::parse(object.json())?;
     value["apiVersion"] = target.kind.api_version.as_str().into();
     if let Some(metadata) = value["metadata"].as_object_mut() {
         if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {

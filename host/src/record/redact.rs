@@ -31,7 +31,7 @@ impl Recording {
         for read in &mut self.reads {
             let of_secrets = matches!(&read.ask, Ask::Get(query) | Ask::List(query)
                 if matches!(&query.from, Collection::Objects(kind) if kind.is_core("Secret")));
-            let mut answer = read.answer.as_ref().map_or(Ok(Value::Null), |raw| serde_json::from_str(raw.get()))?;
+            let mut answer = read.answer.as_ref().map_or(Ok(Value::Null), |raw| crate::json::parse(raw.get()))?;
             read.redacted |= found.take_from(&mut answer, of_secrets);
             answers.push(answer);
         }

@@ -41,7 +41,7 @@ impl Page {
     fn read(&mut self, read: &RecordedRead) {
         self.text(1, &describe_ask(&read.ask));
         let answer = match &read.answer {
-            Ok(json) => match serde_json::from_str(json.get()) {
+            Ok(json) => match crate::json::parse(json.get()) {
                 Ok(Value::Null) => "(none)".to_owned(),
                 Ok(value) => yaml(&value),
                 Err(_) => json.get().to_owned(),
@@ -180,6 +180,7 @@ fn describe_query(Query { from, filter, projection, consistency, account }: &Que
     }];
     words.extend(filter.name.clone());
     words.extend(filter.namespace.iter().map(|namespace| format!("in {namespace}")));
+    words.extend(filter.namespaces.iter().map(|namespaces| format!("in {} namespaces", namespaces.len())));
     words.extend((!filter.selector.is_empty()).then(|| format!("with labels {}", filter.selector)));
     words.extend(filter.fields.iter().map(|(path, value)| format!("where {path} = {value}")));
     words.extend(account.iter().map(|account| format!("as {account}")));

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
 use wasmtime::component::{Resource, ResourceTable};
@@ -53,8 +54,13 @@ impl Call {
     /// Counts a tick that found the guest running. However long it was kept off the processor, that is one tick.
     pub fn tick(&mut self) -> Result<UpdateDeadline> {
         self.ticks += 1;
-        ensure!(TICK * self.ticks <= self.limits.time, "it passed its time limit of {:?}", self.limits.time);
+        ensure!(self.computed() <= self.limits.time, "it passed its time limit of {:?}", self.limits.time);
         Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
+    }
+
+    /// How long the guest has computed, to a tick. Time spent waiting does not count.
+    pub fn computed(&self) -> Duration {
+        TICK * self.ticks
     }
 
     pub fn count_read(&mut self) -> Result<()> {
@@ -73,7 +79,7 @@ impl Call {
 
     pub fn json(&mut self, bytes: &[u8]) -> Result<Value> {
         ensure!(bytes.len() <= MAX_JSON_BYTES, "it passed the size limit of {} on JSON", mebibytes(MAX_JSON_BYTES));
-        let value = serde_json::from_slice(bytes).map_err(|error| format_err!("it gave bad JSON: {error}"))?;
+        let value = crate::json::parse(bytes).map_err(|error| format_err!("it gave bad JSON: {error}"))?;
         self.charge(bytes.len() + tree_bytes(&value))?;
         Ok(value)
     }

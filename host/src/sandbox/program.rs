@@ -1,7 +1,7 @@
 //! A compiled component, and calls into it.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use jiff::Timestamp;
@@ -38,6 +38,8 @@ pub struct Outcome<T> {
     pub log: String,
     /// The host memory that the result takes, roughly.
     pub bytes: usize,
+    /// How long the guest computed, roughly.
+    pub computed: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -134,7 +136,7 @@ impl Program {
             })),
         };
         let log = self.log_rate.admit(log.text(), limits.log_bytes, Instant::now());
-        Outcome { result, log, bytes: store.data().host_bytes }
+        Outcome { result, log, bytes: store.data().host_bytes, computed: store.data().computed() }
     }
 }
 

@@ -1,5 +1,6 @@
-//! Bounds one module's requests in flight and its rate, letting the most urgent through first. Background requests
-//! also wait for the urgent ones in flight, from which they would take the server's time.
+//! Bounds one module's requests in flight and its rate, letting the most urgent through first. While an urgent
+//! request is in flight, background ones go one at a time: more would take the server's time from it, and none would
+//! let a request that hangs hold back the Events about it.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -22,7 +23,8 @@ pub struct Gate {
 
 struct State {
     free: usize,
-    urgent_in_flight: usize,
+    /// By priority.
+    in_flight: [usize; 3],
     waiting: BTreeMap<(Place, u64), oneshot::Sender<Permit>>,
     arrivals: u64,
     /// When the requests so far would have ended, had they come evenly at the rate.
@@ -43,7 +45,7 @@ impl Place {
 
 pub struct Permit {
     gate: Option<Arc<Gate>>,
-    is_urgent: bool,
+    priority: Priority,
 }
 
 impl Gate {
@@ -51,7 +53,7 @@ impl Gate {
         let now = Instant::now();
         let state = State {
             free: concurrency,
-            urgent_in_flight: 0,
+            in_flight: [0; 3],
             waiting: BTreeMap::new(),
             arrivals: 0,
             booked_until: now,
@@ -91,13 +93,13 @@ impl Gate {
         while state.free > 0
             && let Some(first) = state.waiting.first_entry()
             && let (Place(Reverse(priority), _), _) = *first.key()
-            && (priority != Priority::Background || state.urgent_in_flight == 0)
+            && (priority != Priority::Background
+                || [Priority::Urgent, priority].iter().any(|it| state.in_flight[*it as usize] == 0))
         {
-            let is_urgent = priority == Priority::Urgent;
-            match first.remove().send(Permit { gate: Some(self.clone()), is_urgent }) {
+            match first.remove().send(Permit { gate: Some(self.clone()), priority }) {
                 Ok(()) => {
                     state.free -= 1;
-                    state.urgent_in_flight += usize::from(is_urgent);
+                    state.in_flight[priority as usize] += 1;
                 }
                 // The waiter gave up. Disarming the permit keeps its Drop from taking this lock.
                 Err(mut unused) => unused.gate = None,
@@ -111,7 +113,7 @@ impl Drop for Permit {
         if let Some(gate) = &self.gate {
             let mut state = gate.state.lock();
             state.free += 1;
-            state.urgent_in_flight -= usize::from(self.is_urgent);
+            state.in_flight[self.priority as usize] -= 1;
             gate.admit(&mut state);
         }
     }
@@ -138,9 +140,10 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn background_requests_wait_for_an_urgent_one_in_flight() {
+    async fn background_requests_go_one_at_a_time_beside_an_urgent_one() {
         let gate = Gate::new(10, 1000);
         let urgent = gate.enter(Place::new(Priority::Urgent, None)).await;
+        let _first = gate.enter(Place::new(Priority::Background, None)).await;
         let [mut background, mut normal] =
             [Priority::Background, Priority::Normal].map(|priority| Box::pin(gate.enter(Place::new(priority, None))));
         assert!(poll!(&mut background).is_pending() && poll!(&mut normal).is_ready());

@@ -51,7 +51,7 @@ struct Element<'a> {
 impl<'a> Element<'a> {
     fn parse(key: &str, owned: &'a Value) -> Option<Self> {
         let (prefix, identity) = key.split_once(':')?;
-        Some(Self { by_key: prefix == "k", identity: serde_json::from_str(identity).ok()?, owned })
+        Some(Self { by_key: prefix == "k", identity: crate::json::parse(identity).ok()?, owned })
     }
 
     fn settles(&self, rule: Rule, desired: &Value, live_list: &Value) -> bool {

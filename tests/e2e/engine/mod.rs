@@ -85,6 +85,7 @@ fn the_engine_reads_watches_and_writes_as_the_contract_says() {
         reading::only_a_change_to_the_projected_result_wakes,
         reading::a_miss_and_a_selector_are_subscriptions,
         reading::counts_of_values_follow_the_objects,
+        reading::a_read_of_some_namespaces_is_woken_by_those_only,
         reading::no_change_is_lost_while_calls_run,
         reading::one_namespaces_secrets_are_watched_there_only,
         writing::a_failure_holds_back_only_its_dependants,

@@ -53,6 +53,19 @@ pub fn counts_of_values_follow_the_objects(fixture: &Fixture) {
     script.expect("reads", json!([{"red": 39}]));
 }
 
+pub fn a_read_of_some_namespaces_is_woken_by_those_only(fixture: &Fixture) {
+    let read = json!({"kind": "ConfigMap", "name": "score", "namespaces": ["near", "absent"], "fields": ["data"]});
+    let (near, far) = (fixture.script("near", json!({"reads": [read]})), fixture.script("far", json!({})));
+    near.expect("reads", json!([[]]));
+    far.expect("reads", json!([]));
+    let calls = fixture.calls_during(|| {
+        far.put("ConfigMap", "score", json!({}), json!({"data": {"of": "far"}}));
+        near.put("ConfigMap", "score", json!({}), json!({"data": {"of": "near"}}));
+        near.expect("reads", json!([[{"data": {"of": "near"}}]]));
+    });
+    assert_eq!(calls, 1);
+}
+
 pub fn no_change_is_lost_while_calls_run(fixture: &Fixture) {
     let read = json!({"kind": "ConfigMap", "namespace": "racing", "name": "input", "fields": ["data.n"]});
     let script = fixture.script("racing", json!({"reads": [read]}));

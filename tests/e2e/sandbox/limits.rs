@@ -27,6 +27,7 @@ pub fn a_call_that_passes_a_limit_is_stopped(sandbox: &Sandbox) {
         trapped("huge-plan", json!({"writes": 20}), "limit of 20 writes"),
         trapped("huge-json", json!({"jsonBytes": 3 << 20}), "size limit of 3 MiB on JSON"),
         trapped("deep-json", json!({"jsonDepth": 200}), "recursion limit"),
+        trapped("json-in-json", json!({"jsonKey": "$serde_json::private::RawValue"}), "is reserved"),
         trapped("many-reads", json!({"reads": 30}), "limit of 30 reads"),
         // Its first call is stopped, and the reads that this leaves behind count against the next.
         ("huge-reads", committing(json!({"hugeReads": 10})), "ReadDenied", "reads of all the module's subjects"),

@@ -46,6 +46,7 @@ enum Fault {
     HugeReads(usize),
     JsonBytes(usize),
     JsonDepth(usize),
+    JsonKey(String),
     /// Each of over a kibibyte.
     LogLines(usize),
     ReadFile(String),
@@ -211,6 +212,7 @@ fn commit(fault: &Fault, subject: &Key, cluster: &Cluster, plan: &mut Plan) -> R
         }
         Fault::JsonBytes(count) => plan.writes.push(patch("x".repeat(*count).into())),
         Fault::JsonDepth(depth) => plan.writes.push(patch((0..*depth).fold(json!(0), |inner, _| vec![inner].into()))),
+        Fault::JsonKey(key) => plan.writes.push(patch(json!({key: "[]"}))),
         Fault::LogLines(count) => (0..*count).for_each(|index| println!("flood {index} {}", ".".repeat(1100))),
         Fault::ReadFile(path) => drop(std::fs::read(path).context("no file")?),
         Fault::Connect(address) => drop(std::net::TcpStream::connect(address).context("no socket")?),

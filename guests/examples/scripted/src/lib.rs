@@ -27,6 +27,7 @@ struct Line {
     api_version: Option<String>,
     kind: String,
     namespace: Option<String>,
+    namespaces: Option<Vec<String>>,
     name: Option<String>,
     label: Option<(String, String)>,
     fields: Vec<String>,
@@ -49,6 +50,9 @@ impl Line {
         let mut query = cluster.query(&self.kind()).project(self.fields.iter().map(|it| Path::from(it.as_str())));
         if let Some(namespace) = &self.namespace {
             query = query.in_namespace(namespace);
+        }
+        if let Some(namespaces) = &self.namespaces {
+            query = query.in_namespaces(namespaces);
         }
         if let Some(name) = &self.name {
             query = query.named(name);

@@ -91,9 +91,12 @@ impl World {
                 self.notes.iter().filter(|((of, _), _)| of == name).map(|((_, key), note)| (key, note)).collect()
             }
         };
-        let any_namespace = read.namespace.is_none() || self.is_namespaced(&read.source) == Some(false);
+        let is_within = |namespace: &Option<String>| {
+            (read.namespace.is_none() || read.namespace == *namespace)
+                && read.namespaces.as_ref().is_none_or(|all| namespace.as_ref().is_some_and(|it| all.contains(it)))
+        };
         let passes = |(key, object): &(&Key, &Value)| {
-            (any_namespace || read.namespace == key.namespace)
+            (self.is_namespaced(&read.source) == Some(false) || is_within(&key.namespace))
                 && read.name.as_ref().is_none_or(|name| *name == key.name)
                 && read.selector.matches_with(|label| object["metadata"]["labels"][label].as_str())
                 && read.fields.iter().all(|(path, wanted)| holds(object, &path.0, wanted))
@@ -114,7 +117,7 @@ impl Backend for World {
         Ok(Value::Array(self.find(read)?).to_string().into_bytes())
     }
 
-    fn count_values(&self, read: &Read) -> Result<Vec<u8>, ReadError> {
+    fn count_values(&self, read: &Read, among: Option<&[String]>) -> Result<Vec<u8>, ReadError> {
         let (mut pending, mut counts) = (self.find(read)?, BTreeMap::<String, u64>::new());
         while let Some(value) = pending.pop() {
             match value {
@@ -124,6 +127,11 @@ impl Backend for World {
                 Value::Number(_) | Value::Bool(_) => *counts.entry(value.to_string()).or_default() += 1,
                 Value::Null => {}
             }
+        }
+        if let Some(among) = among {
+            let others = counts.iter().rev().filter(|(value, _)| !among.contains(value));
+            let top = others.max_by_key(|(_, count)| **count).map(|(value, _)| value.clone());
+            counts.retain(|value, _| among.contains(value) || top.as_ref() == Some(value));
         }
         Ok(Value::from_iter(counts).to_string().into_bytes())
     }

@@ -15,8 +15,8 @@ impl Backend for Imports {
         Ok(query(read).list()?)
     }
 
-    fn count_values(&self, read: &Read) -> Result<Vec<u8>, ReadError> {
-        Ok(query(read).count_values()?)
+    fn count_values(&self, read: &Read, among: Option<&[String]>) -> Result<Vec<u8>, ReadError> {
+        Ok(query(read).count_values(among)?)
     }
 
     fn discover(&self, group: Option<&str>, kind: &str) -> Result<Vec<ServedKind>, ReadError> {
@@ -53,6 +53,9 @@ fn query(read: &Read) -> wit::Query {
     };
     if let Some(namespace) = &read.namespace {
         query.in_namespace(namespace);
+    }
+    if let Some(namespaces) = &read.namespaces {
+        query.in_namespaces(namespaces);
     }
     if let Some(name) = &read.name {
         query.named(name);

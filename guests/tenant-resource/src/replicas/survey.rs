@@ -201,11 +201,13 @@ pub fn preferred(cluster: &Cluster, group: Option<&str>, kind: &str) -> Result<V
 impl Lookups {
     fn holder(&mut self, pass: &Pass, ObjectRef { kind, key }: &ObjectRef) -> Result<Option<Holder>, ReadError> {
         let is_widespread = pass.tenancy.namespaces().nth(FEW_NAMESPACES).is_some();
-        if is_widespread && !self.lists_by_name && self.watched_names.insert((kind.clone(), key.name.clone())) {
+        // An account would need an access review for each object.
+        let lists_by_name = self.lists_by_name || !pass.settings.host_handles(&GroupKind::of(kind));
+        if is_widespread && !lists_by_name && self.watched_names.insert((kind.clone(), key.name.clone())) {
             // This finds nothing, but holds the watch. If it fails, the lookup below starts a narrower one.
             pass.inspect(kind, |query| Holder::list(query.named(&key.name).where_field("metadata.name", ""))).ok();
         }
-        if is_widespread && self.lists_by_name {
+        if is_widespread && lists_by_name {
             let everywhere = self.by_name.entry((kind.clone(), key.name.clone())).or_insert_with(|| {
                 let holders = pass.inspect(kind, |query| Holder::list(query.named(&key.name)))?;
                 Ok(holders.into_iter().map(|holder| (holder.key(), holder)).collect())

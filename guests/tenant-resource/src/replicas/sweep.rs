@@ -57,7 +57,8 @@ struct Stray {
 }
 
 pub fn sweep(request: &Request<Settings>, cluster: &Cluster) -> Result<Plan> {
-    let ledgers: Vec<_> = Peer::all(cluster)?.iter().map(|peer| (peer.owner().digest, peer.ledger())).collect();
+    let peers = Peer::all(cluster)?;
+    let ledgers: Vec<_> = peers.iter().map(|peer| (peer.owner().digest, peer.ledger())).collect();
     let kinds = kinds_to_search(&request.settings, cluster, ledgers.iter().map(|(_, ledger)| ledger));
 
     let mut strays: BTreeMap<Key, Vec<Stray>> = BTreeMap::new();
@@ -69,7 +70,7 @@ pub fn sweep(request: &Request<Settings>, cluster: &Cluster) -> Result<Plan> {
         }
     }
 
-    let (mut plan, awaited) = (Plan::new(), Awaited::by(ledgers.iter().map(|(_, ledger)| ledger)));
+    let (mut plan, awaited) = (Plan::new(), Awaited::by(peers.iter().filter(|_| !strays.is_empty())));
     for (key, strays) in strays {
         let owner = Owner::new(key);
         match Peer::live(cluster, &owner) {
@@ -142,10 +143,14 @@ impl Marks {
     /// from a backup, whose resource may be yet to come, is younger than its field manager.
     fn stray(&self, kind: &Kind) -> Option<(Owner, Stray)> {
         let owner = Owner::parse(self.annotations.get(stamps::OWNER)?)?;
-        let (adopted, entry) = [true, false].into_iter().find_map(|adopted| {
+        let offered_until = self.annotations.get(stamps::OFFERED_UNTIL).cloned();
+        let own = [true, false].into_iter().find_map(|adopted| {
             let manager = owner.manager(adopted);
             Some((adopted, self.managed_fields.iter().find(|entry| entry.manager == manager)?))
-        })?;
+        });
+        // The taker of an offer replaces that manager first, and may then fail to apply.
+        let offerer = || self.managed_fields.iter().find(|entry| entry.manager == super::PATCH_MANAGER);
+        let (adopted, entry) = own.or_else(|| offered_until.as_ref().and(Some((false, offerer()?))))?;
         let is_restored =
             entry.time.zip(self.creation_timestamp).is_some_and(|(written, made)| written + LONGEST_CREATE < made);
         let is_stray = self.labels.get(stamps::OWNER) == Some(&owner.digest)
@@ -154,7 +159,6 @@ impl Marks {
             && !is_restored;
         let target = kind.at(Key { namespace: self.namespace.clone(), name: self.name.clone() });
         let kept = self.annotations.contains_key(stamps::KEEP);
-        let offered_until = self.annotations.get(stamps::OFFERED_UNTIL).cloned();
         is_stray.then(|| (owner, Stray { target, uid: self.uid.clone(), adopted, kept, offered_until }))
     }
 }

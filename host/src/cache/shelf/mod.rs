@@ -127,7 +127,7 @@ impl Shelf {
         tracing::debug!("watching {}: {filter:?}", self.kind.resource());
         let feed = Feed { shelf: Arc::downgrade(self), source: id, scope, cluster, rediscover };
         let mut source = Source::new(filter, lookup.account.clone(), Status::Syncing);
-        source.widened = source.filter != Filter { fields: Vec::new(), ..lookup.filter.clone() };
+        source.widened = source.filter != lookup.filter.watchable();
         source.feed = Some((AbortOnDropHandle::new(tokio::spawn(feed.run())), permit));
         state.sources.insert(id, source);
         state.attach(view, id, false);

@@ -16,7 +16,7 @@ use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use self::outage::Outage;
 use self::request::Request;
@@ -194,7 +194,8 @@ impl Cluster for ApiServer {
         }}});
         // Asking as the account lets the server add its groups, and needs no right beyond impersonation.
         let request = Request::get("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews").by(Some(account));
-        let reply: Value = parse(&self.send(request.sending(Method::POST, "application/json", &review)).await?)?;
+        let reply = self.send(request.sending(Method::POST, "application/json", &review)).await?;
+        let reply = crate::json::parse(reply).map_err(malformed)?;
         Ok(reply["status"]["allowed"] == true)
     }
 }

@@ -7,11 +7,10 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt};
 use http_body_util::BodyExt;
 use serde::Deserialize;
-use serde_json::Value;
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
-use super::{ApiServer, Request, malformed, parse, parse_object};
+use super::{ApiServer, Request, malformed, parse_object};
 use crate::cluster::{ApiError, Change, Changes, Scope};
 use crate::object::{Parts, ServedKind};
 
@@ -56,6 +55,8 @@ fn change(kind: &ServedKind, line: &str) -> Result<Change, ApiError> {
             let version: Option<String> = object.metadata.get("resourceVersion").map_err(malformed)?;
             Ok(Change::Bookmark(version.and_then(|version| version.parse().ok()).unwrap_or(0)))
         }
-        _ => Err(ApiError::from_body(500, parse::<Value>(line.as_bytes())?["object"].to_string().as_bytes())),
+        _ => {
+            Err(ApiError::from_body(500, crate::json::parse(line).map_err(malformed)?["object"].to_string().as_bytes()))
+        }
     }
 }

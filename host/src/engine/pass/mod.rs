@@ -6,7 +6,7 @@ pub(super) mod refusal;
 mod unreached;
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -45,6 +45,7 @@ struct Planned {
     /// The plan, whose writes have become the steps.
     result: Result<(Plan, Vec<Step>), Failure>,
     bytes: usize,
+    computed: Duration,
 }
 
 impl Planned {
@@ -154,7 +155,7 @@ impl Context {
         let events = result.iter().flat_map(|(plan, _)| &plan.events);
         let regarded = events.flat_map(|event| event.regarding.iter().chain(&event.related)).chain(&subject);
         reader.trail.lock().sightings.keep_only(regarded);
-        Planned { request, log: outcome.log, original, result, bytes: outcome.bytes }
+        Planned { request, log: outcome.log, original, result, bytes: outcome.bytes, computed: outcome.computed }
     }
 
     fn report(&self, trigger: String, planned: Planned, trail: Trail, outcomes: Vec<Outcome>) -> Report {

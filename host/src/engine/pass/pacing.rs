@@ -1,12 +1,12 @@
 //! When a subject runs next.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Planned;
 use crate::backoff::Backoff;
 use crate::contract::FailedWrite;
 use crate::engine::Clock;
-use crate::schedule::{Flapping, Flip, Next, Ticket, Trigger};
+use crate::schedule::{Effort, Flapping, Flip, Next, Ticket, Trigger};
 use crate::write::Outcome;
 
 /// A conflict means "plan again". Only one that keeps coming back is slowed down.
@@ -22,6 +22,7 @@ const MAX_FIXED_RUNS: u32 = 500;
 #[derive(Default)]
 pub struct Pacing {
     backoff: Backoff,
+    effort: Effort,
     flapping: Flapping,
     conflicts: u32,
     runs: u32,
@@ -84,7 +85,8 @@ impl Pacing {
             .map(|delay| (delay.clamp(SHORTEST_TIMER, LONGEST_TIMER).max(hold.unwrap_or_default()), Trigger::Timer));
         let retry = retry.map(|delay| (delay, Trigger::Retry));
         let again = retry.into_iter().chain(timer).min_by_key(|(delay, _)| *delay);
-        (Next { again, hold, ..Next::default() }, flip.as_ref().map(describe))
+        let rest = self.effort.add(planned.computed, Instant::now());
+        (Next { again, hold, rest, ..Next::default() }, flip.as_ref().map(describe))
     }
 }
 

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use docker_credential::{CredentialRetrievalError as LookupError, DockerCredential};
 use oci_client::secrets::RegistryAuth;
-use serde_json::{Value, json};
+use serde_json::json;
 
 /// The user name that Docker's tools send with an identity token.
 const TOKEN_USER: &str = "<token>";
@@ -29,7 +29,7 @@ pub async fn find(registry: &str, pull_secrets: &[Vec<u8>]) -> Result<RegistryAu
 }
 
 fn from_pull_secret(registry: &str, docker_config: &[u8]) -> Result<Option<RegistryAuth>> {
-    let config: Value = serde_json::from_slice(docker_config).ok().context("a pull secret is not JSON")?;
+    let config = crate::json::parse(docker_config).ok().context("a pull secret is not JSON")?;
     // Only `auths` is passed on: the rest can name a program to run.
     let logins = json!({"auths": config["auths"]}).to_string();
     match docker_credential::get_credential_from_reader(logins.as_bytes(), registry) {

@@ -6,7 +6,6 @@ use http_auth::ChallengeParser;
 use oci_client::RegistryOperation;
 use oci_client::secrets::RegistryAuth;
 use reqwest::{Client, Url};
-use serde_json::Value;
 
 use super::{accepted, logged_in, read_capped};
 
@@ -31,7 +30,7 @@ pub async fn obtain(
         .extend_pairs(service.map(|service| ("service", service)));
     let response = logged_in(client.get(url), login).send().await?;
     let reply = read_capped(accepted(response, &realm)?.bytes_stream(), MAX_REPLY_BYTES, |_| {}).await?;
-    let reply: Value = serde_json::from_slice(&reply).unwrap_or_default();
+    let reply = crate::json::parse(&reply).unwrap_or_default();
     let token = reply["token"].as_str().or(reply["access_token"].as_str());
     Ok(Some(token.context("the answer of its token service is malformed")?.to_owned()))
 }

@@ -169,6 +169,7 @@ impl<'de> Visitor<'de> for CheckingVisitor {
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Checked, A::Error> {
         let (mut map, mut deepest) = (Map::new(), 0);
         while let Some(key) = access.next_key::<String>()? {
+            crate::json::check_key(&key)?;
             if map.contains_key(&key) {
                 return Err(de::Error::custom(format!("duplicate key {key:?}")));
             }

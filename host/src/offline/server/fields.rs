@@ -144,7 +144,7 @@ pub fn merge(live: &mut Value, applied: &Value, shape: Shape) {
 
 fn position(list: &[Value], segment: &str) -> Option<usize> {
     let (tag, json) = segment.split_once(':')?;
-    match (tag, serde_json::from_str(json).ok()?) {
+    match (tag, crate::json::parse(json).ok()?) {
         ("k", Value::Object(keys)) => {
             list.iter().position(|element| keys.iter().all(|(key, value)| key_of(element, key) == *value))
         }

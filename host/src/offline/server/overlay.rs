@@ -41,7 +41,7 @@ pub fn lay_over(live: &Value, mut file: Value, schema: Option<&Value>) -> Value 
 fn applied_before(live: &Value, shape: Shape) -> FieldSet {
     let annotation = live["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"].as_str();
     let mut applied =
-        annotation.and_then(|json| serde_json::from_str(json).ok()).map_or_else(FieldSet::new, |mut last| {
+        annotation.and_then(|json| crate::json::parse(json).ok()).map_or_else(FieldSet::new, |mut last| {
             builtin::drop_empty_metadata(&mut last);
             ownership::ownable(&last, shape)
         });

@@ -1,5 +1,7 @@
 //! The `cluster` interface: each read becomes one [`Ask`].
 
+use std::sync::Arc;
+
 use serde::de::DeserializeOwned;
 use wasmtime::Result;
 use wasmtime::component::Resource;
@@ -79,6 +81,11 @@ impl cluster::HostQuery for Call {
         Ok(())
     }
 
+    fn in_namespaces(&mut self, query: Resource<Query>, namespaces: Vec<String>) -> Result<()> {
+        self.table.get_mut(&query)?.filter.namespaces = Some(Arc::new(self.texts(namespaces)?));
+        Ok(())
+    }
+
     fn named(&mut self, query: Resource<Query>, name: String) -> Result<()> {
         self.table.get_mut(&query)?.filter.name = Some(self.text(name)?);
         Ok(())
@@ -127,10 +134,11 @@ impl cluster::HostQuery for Call {
         Ok(answer.map(|json| json.as_bytes().to_vec()).map_err(Into::into))
     }
 
-    async fn count_values(&mut self, query: Resource<Query>) -> Read<Vec<u8>> {
-        let query = self.query(&query)?;
+    async fn count_values(&mut self, query: Resource<Query>, among: Option<Vec<String>>) -> Read<Vec<u8>> {
+        let (query, among) = (self.query(&query)?, among.map(|values| self.texts(values)).transpose()?);
         self.count_read()?;
-        Ok(self.reads.count_values(query).await.map(|json| json.as_bytes().to_vec()).map_err(Into::into))
+        let answer = self.reads.count_values(query, among.as_ref()).await;
+        Ok(answer.map(|json| json.as_bytes().to_vec()).map_err(Into::into))
     }
 
     fn drop(&mut self, query: Resource<Query>) -> Result<()> {

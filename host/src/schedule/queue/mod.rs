@@ -43,6 +43,8 @@ pub struct Next {
     pub again: Option<(Duration, Trigger)>,
     /// For this long, only an outside cause wakes it.
     pub hold: Option<Duration>,
+    /// For this long it does not run, whatever wakes it.
+    pub rest: Duration,
     /// It could not do its work yet, so it does not count as having run.
     pub waiting: bool,
     /// It never runs again.
@@ -60,6 +62,8 @@ struct State {
     backlog: Backlog,
     successor: Option<Successor>,
     timers: BTreeSet<(Instant, SubjectId)>,
+    /// Woken, and ready at that time.
+    resting: BTreeSet<(Instant, SubjectId)>,
     /// By reconciler.
     singleton: Vec<bool>,
     never_run: Vec<usize>,
@@ -74,6 +78,7 @@ struct Entry {
     running: Option<CancellationToken>,
     timer: Option<(Instant, Trigger)>,
     held_until: Option<Instant>,
+    rests_until: Option<Instant>,
     has_run: bool,
     halted: bool,
     /// Hashes of the objects that its latest plan writes.
@@ -90,9 +95,10 @@ struct Pending {
 impl Queue {
     /// `singleton` says for each reconciler whether it is one.
     pub fn new(singleton: Vec<bool>, activity: Activity) -> Self {
-        let (entries, ready, backlog, successor, timers, hasher) = Default::default();
+        let (entries, ready, backlog, successor, timers, resting, hasher) = Default::default();
         let never_run = vec![0; singleton.len()];
-        let state = State { entries, ready, backlog, successor, timers, never_run, singleton, activity, hasher };
+        let state =
+            State { entries, ready, backlog, successor, timers, resting, never_run, singleton, activity, hasher };
         Self { state: Mutex::new(state), changed: Notify::new() }
     }
 
@@ -165,7 +171,7 @@ impl Queue {
                 if let Some(ticket) = state.start_next() {
                     return ticket;
                 }
-                state.timers.first().map(|(due, _)| *due)
+                state.timers.first().into_iter().chain(state.resting.first()).map(|(due, _)| *due).min()
             };
             match next_timer {
                 Some(due) => drop(tokio::time::timeout_at(due, changed).await),
@@ -183,7 +189,7 @@ impl Queue {
     /// Forgets every subject.
     pub fn clear(&self) {
         let mut state = self.state.lock();
-        (state.entries, state.ready, state.backlog, state.timers) = Default::default();
+        (state.entries, state.ready, state.backlog, state.timers, state.resting) = Default::default();
     }
 
     fn change<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
@@ -237,7 +243,10 @@ impl State {
     /// First come, first served, which lets wakes of one subject pile up into one run. A singleton goes first,
     /// because the other subjects usually depend on it.
     fn enqueue(&mut self, subject: &SubjectId) {
-        if self.singleton[subject.reconciler] {
+        let rests_until = self.entries.get_mut(subject).and_then(|entry| entry.rests_until.take());
+        if let Some(until) = rests_until.filter(|until| *until > Instant::now()) {
+            self.resting.insert((until, subject.clone()));
+        } else if self.singleton[subject.reconciler] {
             self.ready.push_front(subject.clone());
         } else {
             self.ready.push_back(subject.clone());
@@ -257,6 +266,11 @@ impl State {
 
     fn fire_timers(&mut self) {
         let now = Instant::now();
+        while self.resting.first().is_some_and(|(due, _)| *due <= now)
+            && let Some((_, subject)) = self.resting.pop_first()
+        {
+            self.enqueue(&subject);
+        }
         while self.timers.first().is_some_and(|(due, _)| *due <= now)
             && let Some((_, subject)) = self.timers.pop_first()
         {
@@ -279,13 +293,14 @@ impl State {
     }
 
     /// Returns whether the subject was forgotten.
-    fn finish(&mut self, subject: &SubjectId, Next { again, hold, waiting, halt }: Next) -> bool {
+    fn finish(&mut self, subject: &SubjectId, Next { again, hold, rest, waiting, halt }: Next) -> bool {
         let Some(entry) = self.entries.get_mut(subject) else { return true };
         if !waiting && !std::mem::replace(&mut entry.has_run, true) {
             self.never_run[subject.reconciler] -= 1;
         }
         (entry.running, entry.halted) = (None, halt);
         entry.held_until = hold.map(|hold| Instant::now() + hold);
+        entry.rests_until = (!rest.is_zero()).then(|| Instant::now() + rest);
         let woken = entry.pending.take_if(|pending| halt || (hold.is_some() && !pending.outside_cause));
         if entry.pending.is_some() {
             self.enqueue(subject);
@@ -369,6 +384,18 @@ mod tests {
         }
         assert_eq!(order, "eadbc");
         assert!(new.next().now_or_never().is_none());
+    }
+
+    #[tokio::test]
+    async fn a_resting_subject_stays_busy_and_runs_when_its_rest_ends() {
+        let (queue, subject, activity) = queue_of("a");
+        for (rest, runs) in [(Duration::from_millis(1), true), (Duration::from_secs(3600), false)] {
+            queue.next().await;
+            queue.finish(&subject, Next { rest, ..Next::default() }, || ());
+            queue.wake(&subject, Trigger::Changed(object("input")));
+            assert_eq!(activity.module.get(), 1);
+            assert!(runs || queue.next().now_or_never().is_none());
+        }
     }
 
     #[tokio::test]

@@ -1,0 +1,99 @@
+//! Text from outside the host, as a tree.
+//!
+//! serde_json's own [`Value`] takes one key to mean that a string holds further JSON, and parses that with a new depth
+//! limit. A megabyte of it overflows the stack. So that key is refused here, and no tree in the host holds it.
+
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+
+const RESERVED_KEY: &str = "$serde_json::private::RawValue";
+
+pub fn parse(json: impl AsRef<[u8]>) -> serde_json::Result<Value> {
+    // Checking the whole text at once is far quicker than checking each string in it.
+    serde_json::from_str(str::from_utf8(json.as_ref()).map_err(Error::custom)?).map(|Tree(value)| value)
+}
+
+pub fn check_key<E: Error>(key: &str) -> Result<(), E> {
+    if key == RESERVED_KEY { Err(E::custom(format!("the key {RESERVED_KEY:?} is reserved"))) } else { Ok(()) }
+}
+
+struct Tree(Value);
+
+impl<'de> Deserialize<'de> for Tree {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Builder).map(Self)
+    }
+}
+
+struct Builder;
+
+impl<'de> Visitor<'de> for Builder {
+    type Value = Value;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("JSON")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
+        let mut list = Vec::new();
+        while let Some(Tree(value)) = access.next_element()? {
+            list.push(value);
+        }
+        Ok(list.into())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
+        let mut map = Map::new();
+        while let Some((key, Tree(value))) = access.next_entry::<String, _>()? {
+            check_key(&key)?;
+            map.insert(key, value);
+        }
+        Ok(map.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_survives_a_round_trip() {
+        let json = r#"{"a":[null,true,-1,18446744073709551615,0.21291890726713458,"$serde_json::private::RawValue"]}"#;
+        assert_eq!(parse(json).unwrap().to_string(), json);
+    }
+
+    #[test]
+    fn json_inside_a_string_is_refused_however_its_key_is_spelt() {
+        for key in [RESERVED_KEY, &RESERVED_KEY.replace('$', r"\u0024")] {
+            let json = format!(r#"[{{"{key}": "[1]"}}]"#);
+            assert_eq!(serde_json::from_str::<Value>(&json).unwrap(), serde_json::json!([[1]]));
+            assert!(parse(json).unwrap_err().to_string().contains("is reserved"));
+        }
+    }
+}
