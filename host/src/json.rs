@@ -1,7 +1,7 @@
-//! Text from outside the host, as a tree.
+//! JSON from outside the host, which may hold the one key that serde_json reserves.
 //!
-//! serde_json's own [`Value`] takes one key to mean that a string holds further JSON, and parses that with a new depth
-//! limit. A megabyte of it overflows the stack. So that key is refused here, and no tree in the host holds it.
+//! Its [`Value`] takes that key to mean that a string holds further JSON, so what was checked would not be what is
+//! sent. Its `RawValue` refuses the key, so one user's object would fail the watch of its whole kind.
 
 use std::fmt;
 
@@ -10,9 +10,19 @@ use serde_json::{Map, Value};
 
 const RESERVED_KEY: &str = "$serde_json::private::RawValue";
 
+/// Refuses the reserved key, so that no tree in the host holds it.
 pub fn parse(json: impl AsRef<[u8]>) -> serde_json::Result<Value> {
     // Checking the whole text at once is far quicker than checking each string in it.
     serde_json::from_str(str::from_utf8(json.as_ref()).map_err(Error::custom)?).map(|Tree(value)| value)
+}
+
+/// Renames the reserved key in an API server's JSON, which has no spaces and escapes none of its characters.
+pub fn without_reserved_key(json: String) -> String {
+    if json.contains(RESERVED_KEY) {
+        json.replace(&format!("\"{RESERVED_KEY}\":"), &format!("\"_{RESERVED_KEY}\":"))
+    } else {
+        json
+    }
 }
 
 pub fn check_key<E: Error>(key: &str) -> Result<(), E> {
@@ -86,6 +96,12 @@ mod tests {
     fn text_survives_a_round_trip() {
         let json = r#"{"a":[null,true,-1,18446744073709551615,0.21291890726713458,"$serde_json::private::RawValue"]}"#;
         assert_eq!(parse(json).unwrap().to_string(), json);
+    }
+
+    #[test]
+    fn only_the_key_is_renamed_and_not_text_that_quotes_it() {
+        let object = |key: &str| serde_json::json!({key: [RESERVED_KEY, format!("\"{RESERVED_KEY}\":")]}).to_string();
+        assert_eq!(without_reserved_key(object(RESERVED_KEY)), object(&format!("_{RESERVED_KEY}")));
     }
 
     #[test]

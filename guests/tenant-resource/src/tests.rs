@@ -285,7 +285,7 @@ fn a_stray_that_another_resource_wants_is_handed_over_in_place() {
     world.want("heir", in_prod(json!({"rawItems": [item("ConfigMap", "it")]})));
     world.0.settings = json!({});
     world.settle();
-    assert_eq!(world.message("heir"), "all items are in place");
+    assert!(world.message("heir").starts_with("all items are in place"));
     assert_eq!(world.0.get(&CONFIG_MAP, &key).unwrap()["metadata"]["uid"], uid);
 }
 

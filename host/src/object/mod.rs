@@ -95,7 +95,7 @@ impl Object {
         json
     }
 
-    /// The object with `managedFields`. Fails only on nesting deeper than 128, or a reserved key.
+    /// The object with `managedFields`. Fails only on nesting deeper than 128.
     pub fn to_value(&self) -> serde_json::Result<Value> {
         crate::json::parse(self.full_json())
     }
@@ -142,13 +142,6 @@ mod tests {
         assert!(!object.json().contains("managedFields"));
         let whole = object.to_value().unwrap();
         assert_eq!((&whole["metadata"], &whole["kind"]), (&sent["metadata"], &json!("ConfigMap")));
-    }
-
-    #[test]
-    fn json_hidden_in_a_string_is_never_parsed() {
-        let json = r#"{"metadata": {"name": "a"}, "spec": {"$serde_json::private::RawValue": "[1]"}}"#;
-        let object = Object::parse(&Kind::new("example.com/v1", "Widget"), json).unwrap();
-        assert!(object.to_value().is_err() && object.values_at(&Path::new(&["spec"])).is_empty());
     }
 
     #[test]

@@ -95,6 +95,7 @@ fn the_engine_reads_watches_and_writes_as_the_contract_says() {
         writing::an_error_is_an_event_and_writes_nothing,
         writing::a_plan_that_never_settles_is_slowed_and_names_its_field,
         watching::a_crd_may_come_go_and_come_back,
+        watching::an_object_with_the_parsers_reserved_key_fails_no_list_and_no_watch,
         watching::changes_during_an_outage_are_seen_afterwards,
     );
 }

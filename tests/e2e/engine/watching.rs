@@ -32,6 +32,26 @@ pub fn a_crd_may_come_go_and_come_back(fixture: &Fixture) {
     }
 }
 
+pub fn an_object_with_the_parsers_reserved_key_fails_no_list_and_no_watch(fixture: &Fixture) {
+    const KEY: &str = "$serde_json::private::RawValue";
+    let crd =
+        WIDGETS.replace("idget", "ombat").replace("object}", "object, x-kubernetes-preserve-unknown-fields: true}");
+    fixture.plane.install_crds_yaml(&crd);
+    let create = |name: &str| {
+        let (metadata, spec) = (json!({"name": name}), json!({KEY: "[1]"}));
+        let object = json!({"apiVersion": "example.com/v1", "kind": "Wombat", "metadata": metadata, "spec": spec});
+        let file = fixture.plane.write_file("wombat.json", object.to_string().as_bytes());
+        fixture.plane.kubectl(["create", "-f", file.to_str().unwrap()]);
+    };
+    create("listed");
+    let read = json!({"apiVersion": "example.com/v1", "kind": "Wombat", "fields": ["spec"]});
+    let (script, seen) =
+        (fixture.script("reserved", json!({"reads": [read]})), json!({"spec": {format!("_{KEY}"): "[1]"}}));
+    script.expect("reads", json!([[seen]]));
+    create("watched");
+    script.expect("reads", json!([[seen, seen]]));
+}
+
 /// The host is frozen while the server restarts and objects change, so its versions are too old: 410 Gone.
 pub fn changes_during_an_outage_are_seen_afterwards(fixture: &Fixture) {
     let read = json!({"kind": "Secret", "namespace": "outage", "fields": ["metadata.name"]});

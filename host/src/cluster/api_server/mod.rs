@@ -22,6 +22,7 @@ use self::outage::Outage;
 use self::request::Request;
 use super::{ApiError, Catalog, Changes, Cluster, Listing, Mutation, Scope};
 use crate::contract::Operation;
+use crate::json::without_reserved_key;
 use crate::object::{Account, Fields, Filter, Key, Object, Parts, ServedKind};
 
 const PAGE_SIZE: &str = "500";
@@ -83,8 +84,9 @@ impl ApiServer {
         result
     }
 
-    async fn send(&self, request: Request) -> Result<Bytes, ApiError> {
-        self.in_time(async { collect(self.open(request).await?).await }).await
+    async fn send(&self, request: Request) -> Result<String, ApiError> {
+        let body = self.in_time(async { collect(self.open(request).await?).await }).await?;
+        String::from_utf8(body.into()).map(without_reserved_key).map_err(ApiError::transport)
     }
 }
 
@@ -98,8 +100,8 @@ fn malformed(error: serde_json::Error) -> ApiError {
     ApiError::new(0, "Malformed", format!("the API server's answer is not what was expected ({:?})", error.classify()))
 }
 
-fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, ApiError> {
-    serde_json::from_slice(body).map_err(malformed)
+fn parse<'a, T: Deserialize<'a>>(body: &'a str) -> Result<T, ApiError> {
+    serde_json::from_str(body).map_err(malformed)
 }
 
 fn parse_object(kind: &ServedKind, parts: Parts) -> Result<Object, ApiError> {

@@ -12,6 +12,7 @@ use tokio_util::io::StreamReader;
 
 use super::{ApiServer, Request, malformed, parse_object};
 use crate::cluster::{ApiError, Change, Changes, Scope};
+use crate::json::without_reserved_key;
 use crate::object::{Parts, ServedKind};
 
 /// Far above etcd's largest object, even with every byte escaped.
@@ -41,7 +42,8 @@ impl ApiServer {
         let body = self.in_time(self.open(request)).await?.into_body().into_data_stream().map_err(io::Error::other);
         let lines = FramedRead::new(StreamReader::new(body), LinesCodec::new_with_max_length(MAX_EVENT_BYTES));
         let kind = scope.kind.clone();
-        let changes = lines.map(move |line| change(&kind, &line.map_err(ApiError::transport)?));
+        let changes =
+            lines.map(move |line| change(&kind, &line.map(without_reserved_key).map_err(ApiError::transport)?));
         Ok(changes.take_until(tokio::time::sleep(Duration::from_secs(seconds) + PATIENCE)).boxed())
     }
 }
