@@ -160,6 +160,11 @@ pub struct Search<'a, 'r> {
 impl<'a> Search<'a, '_> {
     /// The matching clusters, in name order.
     pub fn run(&self, predicates: &[Predicate]) -> Result<(Vec<Candidate<'a>>, CelReport)> {
+        if !self.sets.eligible.is_empty() {
+            // This finds nothing, but holds one watch on all clusters. Otherwise each selector would start its own,
+            // and a server may read every cluster for each.
+            self.cluster.query(&CLUSTER).project(IDENTITY).where_field("metadata.name", "").list_json()?;
+        }
         let read_scores = |name: &str| self.scores.named(name);
         let context = cel::Context::new(&read_scores);
         let (matched, mut report) = self.among(predicates, &context, true)?;

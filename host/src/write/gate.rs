@@ -62,7 +62,8 @@ impl Gate {
         Arc::new(Self { state: Mutex::new(state), interval: Duration::from_secs(1) / per_second.max(1) })
     }
 
-    pub async fn enter(self: &Arc<Self>, place: Place) -> Option<Permit> {
+    /// Waits in the line, and takes none of the rate.
+    pub async fn reach_front(self: &Arc<Self>, place: Place) -> Option<Permit> {
         let (sender, receiver) = oneshot::channel();
         {
             let mut state = self.state.lock();
@@ -71,7 +72,11 @@ impl Gate {
             state.waiting.insert((place, arrival), sender);
             self.admit(&mut state);
         }
-        let permit = receiver.await.ok()?;
+        receiver.await.ok()
+    }
+
+    pub async fn enter(self: &Arc<Self>, place: Place) -> Option<Permit> {
+        let permit = self.reach_front(place).await?;
         let start = {
             let mut state = self.state.lock();
             state.booked_until = state.booked_until.max(Instant::now()) + self.interval;

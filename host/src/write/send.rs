@@ -11,7 +11,7 @@ use super::gate::{Gate, Permit, Place};
 use super::{Fence, Outcome};
 use crate::cache::Shelf;
 use crate::cluster::{ApiError, Cluster, Mutation};
-use crate::contract::Operation;
+use crate::contract::{Operation, Priority};
 use crate::object::Object;
 use crate::sandbox::Limits;
 
@@ -46,6 +46,11 @@ impl Writer {
     ) -> Self {
         let gate = Gate::new(limits.concurrent_writes, limits.writes_per_second);
         Self { cluster, concurrency: limits.concurrent_writes, gate, connections, fence, stopping }
+    }
+
+    /// Returns once the urgent writes that are waiting now have been sent.
+    pub async fn let_urgent_writes_pass(&self) {
+        self.stopping.run_until_cancelled(self.gate.reach_front(Place::new(Priority::Urgent, None))).await;
     }
 
     /// `None` if it was abandoned while it waited.

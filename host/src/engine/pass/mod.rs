@@ -16,7 +16,7 @@ use super::reader::{Reader, Trail};
 use super::runner::Context;
 use super::{Clock, Failure, Mode, Report};
 use crate::cache::Subscription;
-use crate::contract::{FailedWrite, Plan, Request};
+use crate::contract::{FailedWrite, Plan, Priority, Request};
 use crate::metrics::labels;
 use crate::sandbox::CallError;
 use crate::schedule::{SubjectId, Ticket, Trigger, Waker};
@@ -68,7 +68,7 @@ impl Context {
             (self.plan_budget.acquire_many(kibibytes.try_into().unwrap_or(u32::MAX)).await, planned)
         };
         // Boxed, so that a run which then waits for its writes holds little memory.
-        let Some((_budget, planned)) = Box::pin(self.stopping.run_until_cancelled(planning)).await else { return };
+        let Some((budget, planned)) = Box::pin(self.stopping.run_until_cancelled(planning)).await else { return };
         self.count_call(&ticket, &planned, started);
         let _slot = (self.engine.clock != Clock::Real).then_some(slot);
 
@@ -93,10 +93,18 @@ impl Context {
         memory.subscriptions.extend(subscriptions);
 
         let next = self.conclude(&ticket, &planned, &outcomes, &trail, withhold, &mut memory);
+        let was_urgent = planned.steps().iter().any(|step| step.write.priority == Priority::Urgent);
         if let Some(observer) = &self.observer {
             let mut report = self.report(ticket.trigger.to_string(), planned, trail, outcomes);
             Box::pin(self.stopping.run_until_cancelled(memory.usual_reads.complete(&self, &mut report))).await;
             observer.observe(report);
+        } else {
+            drop((planned, trail, outcomes));
+        }
+        drop(budget);
+        if was_urgent && next.again.is_none() {
+            // The run that only sees its own writes can wait until other subjects have sent theirs.
+            ticket.superseded.run_until_cancelled(self.writer.let_urgent_writes_pass()).await;
         }
         self.memories.lock().insert(id.clone(), memory);
         let forgotten = self.queue.finish(id, next, || self.memories.lock().remove(id));
