@@ -20,8 +20,10 @@ fn main() {
         None => build(&root, &out),
     };
     let entry = |(name, path): &(String, PathBuf)| {
-        let digest = Sha256::digest(fs::read(path).expect("the component can be read"));
-        format!("({name:?}, include_bytes!({path:?}), \"sha256:{digest:x}\"),")
+        // A copy is embedded, because another build may replace the original after its digest was taken.
+        let (bytes, copy) = (fs::read(path).expect("the component can be read"), out.join(format!("{name}.wasm")));
+        fs::write(&copy, &bytes).expect("OUT_DIR is writable");
+        format!("({name:?}, include_bytes!({copy:?}), \"sha256:{:x}\"),", Sha256::digest(bytes))
     };
     let entries: String = components.iter().map(entry).collect();
     fs::write(out.join("builtins.rs"), format!("&[{entries}]")).expect("OUT_DIR is writable");
