@@ -15,6 +15,9 @@ const TOMBSTONE_LIFE: Duration = Duration::from_secs(600);
 /// How long an index that no view is filed under outlives its last use.
 const INDEX_LIFE: Duration = Duration::from_secs(600);
 
+/// With more indexes than this, those go at once, because each one slows every change.
+const FEW_INDEXES: usize = 8;
+
 /// One key's objects before and after a change.
 pub struct Transition {
     pub old: Option<Arc<Object>>,
@@ -182,7 +185,8 @@ impl Store {
     /// Drops what is no longer needed.
     pub fn sweep(&mut self, facet_in_use: impl Fn(&Facet) -> bool) {
         self.tombstones.retain(|_, tombstone| tombstone.created.elapsed() < TOMBSTONE_LIFE);
-        self.indexes.retain(|facet, (_, last_used)| facet_in_use(facet) || last_used.elapsed() < INDEX_LIFE);
+        let life = if self.indexes.len() <= FEW_INDEXES { INDEX_LIFE } else { Duration::ZERO };
+        self.indexes.retain(|facet, (_, last_used)| facet_in_use(facet) || last_used.elapsed() < life);
     }
 
     fn put(&mut self, object: Arc<Object>) -> Option<Transition> {
@@ -251,6 +255,16 @@ mod tests {
             let scanned = store.objects.iter().map(|held| &held.0).filter(|object| filter.matches(object));
             let scanned: Vec<_> = scanned.map(Arc::as_ptr).collect();
             assert_eq!(Vec::from_iter(store.select(&filter, true).iter().map(Arc::as_ptr)), scanned, "{filter:?}");
+        }
+    }
+
+    #[test]
+    fn unused_indexes_are_kept_only_while_they_are_few() {
+        for (made, kept) in [(FEW_INDEXES, FEW_INDEXES), (FEW_INDEXES + 1, 0)] {
+            let mut store = Store::default();
+            (0..made).for_each(|key| _ = store.index(Facet::Label(key.to_string())));
+            store.sweep(|_| false);
+            assert_eq!(store.indexes.len(), kept);
         }
     }
 

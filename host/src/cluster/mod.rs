@@ -50,7 +50,7 @@ pub struct Scope {
 
 impl Scope {
     pub fn new(kind: Arc<ServedKind>, filter: &Filter, account: Option<Account>) -> Self {
-        Self { kind, filter: Filter { fields: Vec::new(), ..filter.clone() }, account, metadata_only: false }
+        Self { kind, filter: filter.watchable(), account, metadata_only: false }
     }
 }
 

@@ -93,7 +93,8 @@ impl Context {
         memory.subscriptions.extend(subscriptions);
 
         let next = self.conclude(&ticket, &planned, &outcomes, &trail, withhold, &mut memory);
-        let was_urgent = planned.steps().iter().any(|step| step.write.priority == Priority::Urgent);
+        let was_urgent = (planned.steps().iter().zip(&outcomes))
+            .any(|(step, outcome)| step.write.priority == Priority::Urgent && matches!(outcome, Outcome::Made { .. }));
         if let Some(observer) = &self.observer {
             let mut report = self.report(ticket.trigger.to_string(), planned, trail, outcomes);
             Box::pin(self.stopping.run_until_cancelled(memory.usual_reads.complete(&self, &mut report))).await;
