@@ -28,8 +28,8 @@ use crate::cluster::Cluster;
 use crate::metrics::Metrics;
 use crate::object::ObjectRef;
 
-/// Write requests in flight, over all modules.
-const CONNECTIONS: usize = 32;
+/// Write requests in flight, over all modules. No module may hold more than half.
+const CONNECTIONS: usize = 64;
 
 /// What guests may learn of the host.
 #[derive(Clone, Debug, Default)]

@@ -110,7 +110,8 @@ impl Engine {
         let label = if candidate { format!("{name}:candidate") } else { name.clone() };
         if self.clock != Clock::Real {
             // One thing at a time gives the same result every time.
-            (limits.concurrent_calls, limits.concurrent_writes, limits.writes_per_second) = (1, 1, u32::MAX);
+            (limits.concurrent_calls, limits.concurrent_writes, limits.concurrent_urgent_writes) = (1, 1, 1);
+            limits.writes_per_second = u32::MAX;
         }
         let reconcilers = &module.description.reconcilers;
         self.metrics.introduce(&label);

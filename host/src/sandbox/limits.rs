@@ -23,6 +23,8 @@ pub struct Limits {
     pub concurrent_calls: usize,
     /// Write requests in flight. Default: 16.
     pub concurrent_writes: usize,
+    /// The number in flight up to which urgent ones still start. Default: 32.
+    pub concurrent_urgent_writes: usize,
     /// Write requests started each second, Events included. Default: 2,000.
     pub writes_per_second: u32,
 }
@@ -39,6 +41,7 @@ impl Default for Limits {
             watches: 1000,
             concurrent_calls: 8,
             concurrent_writes: 16,
+            concurrent_urgent_writes: 32,
             writes_per_second: 2000,
         }
     }

@@ -63,9 +63,10 @@ impl Execution<'_> {
         let (known, mut running) = (&std::mem::take(settled), FuturesUnordered::new());
         loop {
             // Queuing no more than the gate admits makes the plans of different subjects take turns.
-            while running.len() < self.writer.concurrency
-                && let Some((_, Reverse(id))) = ready.pop()
+            while let Some(&(priority, Reverse(id))) = ready.peek()
+                && running.len() < self.writer.gate.concurrency(priority)
             {
+                ready.pop();
                 let succeeded = |earlier: usize| done[earlier].as_ref().is_some_and(|it| it.outcome.is_success());
                 let may_run = steps[id].write.dependencies.iter().all(|it| !it.needs_success || succeeded(it.write));
                 let earlier = previous[id].and_then(|earlier| done[earlier].as_ref());

@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use crate::contract::Priority;
+use crate::sandbox::Limits;
 
 /// A module may use this much of its rate at once.
 const BURST: Duration = Duration::from_secs(1);
@@ -19,10 +20,11 @@ const BURST: Duration = Duration::from_secs(1);
 pub struct Gate {
     state: Mutex<State>,
     interval: Duration,
+    concurrency: usize,
+    urgent_concurrency: usize,
 }
 
 struct State {
-    free: usize,
     /// By priority.
     in_flight: [usize; 3],
     waiting: BTreeMap<(Place, u64), oneshot::Sender<Permit>>,
@@ -49,17 +51,21 @@ pub struct Permit {
 }
 
 impl Gate {
-    pub fn new(concurrency: usize, per_second: u32) -> Arc<Self> {
+    pub fn new(limits: &Limits) -> Arc<Self> {
         let now = Instant::now();
-        let state = State {
-            free: concurrency,
-            in_flight: [0; 3],
-            waiting: BTreeMap::new(),
-            arrivals: 0,
-            booked_until: now,
-            paused_until: now,
-        };
-        Arc::new(Self { state: Mutex::new(state), interval: Duration::from_secs(1) / per_second.max(1) })
+        let state =
+            State { in_flight: [0; 3], waiting: BTreeMap::new(), arrivals: 0, booked_until: now, paused_until: now };
+        Arc::new(Self {
+            state: Mutex::new(state),
+            interval: Duration::from_secs(1) / limits.writes_per_second.max(1),
+            concurrency: limits.concurrent_writes,
+            urgent_concurrency: limits.concurrent_urgent_writes,
+        })
+    }
+
+    /// A request of this priority starts only while fewer than these are in flight, of any priority.
+    pub fn concurrency(&self, priority: Priority) -> usize {
+        if priority == Priority::Urgent { self.urgent_concurrency } else { self.concurrency }
     }
 
     /// Waits in the line, and takes none of the rate.
@@ -95,17 +101,14 @@ impl Gate {
     }
 
     fn admit(self: &Arc<Self>, state: &mut State) {
-        while state.free > 0
-            && let Some(first) = state.waiting.first_entry()
+        while let Some(first) = state.waiting.first_entry()
             && let (Place(Reverse(priority), _), _) = *first.key()
+            && state.in_flight.iter().sum::<usize>() < self.concurrency(priority)
             && (priority != Priority::Background
                 || [Priority::Urgent, priority].iter().any(|it| state.in_flight[*it as usize] == 0))
         {
             match first.remove().send(Permit { gate: Some(self.clone()), priority }) {
-                Ok(()) => {
-                    state.free -= 1;
-                    state.in_flight[priority as usize] += 1;
-                }
+                Ok(()) => state.in_flight[priority as usize] += 1,
                 // The waiter gave up. Disarming the permit keeps its Drop from taking this lock.
                 Err(mut unused) => unused.gate = None,
             }
@@ -117,7 +120,6 @@ impl Drop for Permit {
     fn drop(&mut self) {
         if let Some(gate) = &self.gate {
             let mut state = gate.state.lock();
-            state.free += 1;
             state.in_flight[self.priority as usize] -= 1;
             gate.admit(&mut state);
         }
@@ -130,9 +132,29 @@ mod tests {
 
     use super::*;
 
+    fn gate(concurrency: usize, writes_per_second: u32) -> Arc<Gate> {
+        let (concurrent_writes, concurrent_urgent_writes) = (concurrency, concurrency);
+        Gate::new(&Limits { concurrent_writes, concurrent_urgent_writes, writes_per_second, ..Limits::default() })
+    }
+
+    #[tokio::test]
+    async fn urgent_requests_have_room_of_their_own_which_is_bounded() {
+        let gate = Gate::new(&Limits { concurrent_writes: 1, concurrent_urgent_writes: 2, ..Limits::default() });
+        let enter = |priority| Box::pin(gate.enter(Place::new(priority, None)));
+        let (first, mut normal) = (enter(Priority::Normal).await, enter(Priority::Normal));
+        assert!(poll!(&mut normal).is_pending());
+        let (urgent, mut more_urgent) = (enter(Priority::Urgent).await, enter(Priority::Urgent));
+        assert!(poll!(&mut more_urgent).is_pending());
+        drop(first);
+        drop(more_urgent.await);
+        assert!(poll!(&mut normal).is_pending());
+        drop(urgent);
+        assert!(poll!(&mut normal).is_ready());
+    }
+
     #[tokio::test]
     async fn urgent_requests_pass_those_that_came_earlier() {
-        let gate = Gate::new(1, 1000);
+        let gate = gate(1, 1000);
         let first = gate.enter(Place::new(Priority::Normal, None)).await;
         let [mut background, mut abandoned, mut urgent] = [Priority::Background, Priority::Urgent, Priority::Urgent]
             .map(|priority| Box::pin(gate.enter(Place::new(priority, None))));
@@ -146,7 +168,7 @@ mod tests {
 
     #[tokio::test]
     async fn background_requests_go_one_at_a_time_beside_an_urgent_one() {
-        let gate = Gate::new(10, 1000);
+        let gate = gate(10, 1000);
         let urgent = gate.enter(Place::new(Priority::Urgent, None)).await;
         let _first = gate.enter(Place::new(Priority::Background, None)).await;
         let [mut background, mut normal] =
@@ -158,7 +180,7 @@ mod tests {
 
     #[tokio::test]
     async fn work_that_was_planned_again_keeps_its_place() {
-        let gate = Gate::new(1, 1000);
+        let gate = gate(1, 1000);
         let first = gate.enter(Place::new(Priority::Normal, None)).await;
         let [mut new, mut replanned] = [None, Some(Instant::now() - Duration::from_millis(1))]
             .map(|since| Box::pin(gate.enter(Place::new(Priority::Background, since))));
@@ -169,7 +191,7 @@ mod tests {
 
     #[tokio::test]
     async fn requests_past_the_burst_wait() {
-        let gate = Gate::new(10, 1);
+        let gate = gate(10, 1);
         assert!(poll!(Box::pin(gate.enter(Place::new(Priority::Normal, None)))).is_ready());
         let later: Vec<_> = (0..5).map(|_| Box::pin(gate.enter(Place::new(Priority::Normal, None)))).collect();
         assert!(poll!(futures::future::join_all(later)).is_pending());

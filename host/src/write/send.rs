@@ -21,8 +21,7 @@ const THROTTLED_ATTEMPTS: usize = 4;
 /// One module's way to the cluster.
 pub struct Writer {
     pub(super) cluster: Arc<dyn Cluster>,
-    pub(super) concurrency: usize,
-    gate: Arc<Gate>,
+    pub(super) gate: Arc<Gate>,
     /// Shared by all modules, first come, first served.
     connections: Arc<Semaphore>,
     fence: Fence,
@@ -44,8 +43,7 @@ impl Writer {
         fence: Fence,
         stopping: CancellationToken,
     ) -> Self {
-        let gate = Gate::new(limits.concurrent_writes, limits.writes_per_second);
-        Self { cluster, concurrency: limits.concurrent_writes, gate, connections, fence, stopping }
+        Self { cluster, gate: Gate::new(limits), connections, fence, stopping }
     }
 
     /// Returns once the urgent writes that are waiting now have been sent.
