@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::SWEEP_INTERVAL;
 use super::index::{Facet, Keyed, ObjectIndex};
 use crate::cluster::{Change, Listing};
 use crate::object::{Filter, Key, Object, Operator};
@@ -15,7 +16,7 @@ const TOMBSTONE_LIFE: Duration = Duration::from_secs(600);
 /// How long an index that no view is filed under outlives its last use.
 const INDEX_LIFE: Duration = Duration::from_secs(600);
 
-/// With more indexes than this, those go at once, because each one slows every change.
+/// With more indexes than this, those last only from one sweep to the next, because each one slows every change.
 const FEW_INDEXES: usize = 8;
 
 /// One key's objects before and after a change.
@@ -185,7 +186,7 @@ impl Store {
     /// Drops what is no longer needed.
     pub fn sweep(&mut self, facet_in_use: impl Fn(&Facet) -> bool) {
         self.tombstones.retain(|_, tombstone| tombstone.created.elapsed() < TOMBSTONE_LIFE);
-        let life = if self.indexes.len() <= FEW_INDEXES { INDEX_LIFE } else { Duration::ZERO };
+        let life = if self.indexes.len() <= FEW_INDEXES { INDEX_LIFE } else { SWEEP_INTERVAL };
         self.indexes.retain(|facet, (_, last_used)| facet_in_use(facet) || last_used.elapsed() < life);
     }
 
@@ -260,9 +261,11 @@ mod tests {
 
     #[test]
     fn unused_indexes_are_kept_only_while_they_are_few() {
-        for (made, kept) in [(FEW_INDEXES, FEW_INDEXES), (FEW_INDEXES + 1, 0)] {
+        for (made, kept) in [(FEW_INDEXES, FEW_INDEXES), (FEW_INDEXES + 1, 1)] {
             let mut store = Store::default();
             (0..made).for_each(|key| _ = store.index(Facet::Label(key.to_string())));
+            store.indexes.values_mut().for_each(|(_, last_used)| *last_used -= SWEEP_INTERVAL);
+            store.index(Facet::Label("0".into()));
             store.sweep(|_| false);
             assert_eq!(store.indexes.len(), kept);
         }
