@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kubewright_tests::{ControlPlane, Fault, HOST_USER, ProxiedRequest, Proxy, UNPRIVILEGED_USER};
 use kubewright_tests::{eventually, eventually_some, scenarios};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::copier::Copier;
 
@@ -14,6 +14,7 @@ fn a_host_is_polite_and_recovers() {
     scenarios!(
         &ControlPlane::start(),
         writes_in_flight_are_bounded_and_each_has_a_deadline,
+        urgent_writes_have_a_higher_bound,
         retry_after_is_honoured_for_lists_and_writes,
         retry_after_is_honoured_for_live_reads,
         a_stalled_watch_is_replaced,
@@ -53,6 +54,20 @@ fn writes_in_flight_are_bounded_and_each_has_a_deadline(plane: &ControlPlane) {
     eventually("more held writes", || proxy.requests_with(Fault::Hold).len() > held);
     proxy.heal();
     names.iter().for_each(|name| copier.wait_for_output(name, "x"));
+}
+
+fn urgent_writes_have_a_higher_bound(plane: &ControlPlane) {
+    let (copier, proxy) = (Copier::new(plane, "urgent"), Proxy::start(plane));
+    copier.put("a", "x");
+    let writes = Value::from_iter((0..40).map(|index| {
+        json!({"kind": "ConfigMap", "namespace": "urgent", "name": format!("map-{index}"),
+            "operation": "create", "body": {}, "urgent": true})
+    }));
+    hold_writes(&proxy);
+    let command = copier.host().kubeconfig(proxy.kubeconfig_of(plane, HOST_USER)).args(["--request-timeout=10m"]);
+    let _host = command.set("misbehaving.askForAll=true").set(&format!("misbehaving.writes={writes}")).start();
+    eventually("32 held writes", || proxy.requests_with(Fault::Hold).len() >= 32);
+    assert_eq!(wait_for_held_writes(&proxy), 32);
 }
 
 fn retry_after_is_honoured_for_lists_and_writes(plane: &ControlPlane) {

@@ -7,7 +7,7 @@
 use std::hint::black_box;
 
 use kubewright_sdk::prelude::*;
-use kubewright_sdk::{Operation, Path};
+use kubewright_sdk::{Operation, Path, Priority};
 
 const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap");
 const GROUP_LABEL: &str = "misbehaving";
@@ -73,6 +73,7 @@ struct Access {
     body: Value,
     subresource: Option<String>,
     field_manager: Option<String>,
+    urgent: bool,
 }
 
 impl Access {
@@ -120,7 +121,7 @@ impl Access {
         };
         let mut write = Write::new(self.target(), operation).as_account(self.account());
         (write.subresource, write.field_manager) = (self.subresource.clone(), self.field_manager.clone());
-        write
+        if self.urgent { write.priority(Priority::Urgent) } else { write }
     }
 }
 
