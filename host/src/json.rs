@@ -4,7 +4,9 @@
 //! sent. Its `RawValue` refuses the key, so one user's object would fail the watch of its whole kind.
 
 use std::fmt;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
@@ -16,10 +18,18 @@ pub fn parse(json: impl AsRef<[u8]>) -> serde_json::Result<Value> {
     serde_json::from_str(str::from_utf8(json.as_ref()).map_err(Error::custom)?).map(|Tree(value)| value)
 }
 
-/// Renames the reserved key in an API server's JSON, which has no spaces and escapes none of its characters.
+/// Renames the reserved key in an API server's JSON. Raw fields, such as a ControllerRevision's `data`, keep the
+/// escapes that their writer chose.
 pub fn without_reserved_key(json: String) -> String {
-    if json.contains(RESERVED_KEY) {
-        json.replace(&format!("\"{RESERVED_KEY}\":"), &format!("\"_{RESERVED_KEY}\":"))
+    static ANY_SPELLING: LazyLock<Regex> = LazyLock::new(|| {
+        let spelling = |byte: u8| format!(r"(?:\x{byte:02x}|\\u00(?i:{byte:02x}))");
+        let key: String = RESERVED_KEY.bytes().map(spelling).collect();
+        Regex::new(&format!(r#"(?-u)([{{,]\s*"){key}("\s*:)"#)).expect("the pattern is fixed")
+    });
+    if json.contains(RESERVED_KEY) || json.contains(r"\u00") {
+        ANY_SPELLING
+            .replace_all(&json, |found: &regex::Captures| [&found[1], "_", RESERVED_KEY, &found[2]].concat())
+            .into()
     } else {
         json
     }
@@ -102,6 +112,17 @@ mod tests {
     fn only_the_key_is_renamed_and_not_text_that_quotes_it() {
         let object = |key: &str| serde_json::json!({key: [RESERVED_KEY, format!("\"{RESERVED_KEY}\":")]}).to_string();
         assert_eq!(without_reserved_key(object(RESERVED_KEY)), object(&format!("_{RESERVED_KEY}")));
+        let longer_key = object(&format!(",\"{RESERVED_KEY}"));
+        assert_eq!(without_reserved_key(longer_key.clone()), longer_key);
+    }
+
+    #[test]
+    fn the_key_is_renamed_however_it_is_spelt() {
+        let object = |key: &str| format!(r#"{{ "{key}" : 1, "b": {{"c":"\u003c","{key}":2}}}}"#);
+        for (letter, escape) in [("$", r"\u0024"), (":", r"\u003A"), ("l", r"\u006c")] {
+            let spelt = object(&RESERVED_KEY.replace(letter, escape));
+            assert_eq!(without_reserved_key(spelt), object(&format!("_{RESERVED_KEY}")));
+        }
     }
 
     #[test]

@@ -15,6 +15,7 @@ use tokio_rustls::TlsAcceptor;
 use super::certificates::Presented;
 use super::registration::EXEMPT;
 use crate::contract::Verdict;
+use crate::json::without_reserved_key;
 use crate::roster::Roster;
 use crate::serve::{Reply, respond, text};
 
@@ -100,7 +101,9 @@ async fn read_request(body: Incoming) -> Result<Value, Refusal> {
         Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_large()),
         _ => return Err(bad("the body did not arrive whole")),
     };
-    let mut review = crate::json::parse(&body).map_err(|error| bad(&format!("the body is not JSON: {error}")))?;
+    let body = String::from_utf8(body.into()).map_err(|error| bad(&format!("the body is not text: {error}")))?;
+    let mut review = crate::json::parse(without_reserved_key(body))
+        .map_err(|error| bad(&format!("the body is not JSON: {error}")))?;
     let request = review.get_mut("request").filter(|request| request["uid"].is_string());
     request.map(Value::take).ok_or_else(|| bad("the body is not an AdmissionReview with a request.uid"))
 }

@@ -50,6 +50,17 @@ pub fn an_object_with_the_parsers_reserved_key_fails_no_list_and_no_watch(fixtur
     script.expect("reads", json!([[seen]]));
     create("watched");
     script.expect("reads", json!([[seen, seen]]));
+
+    let read = json!({"apiVersion": "apps/v1", "kind": "ControllerRevision", "fields": ["data"]});
+    let script = fixture.script("escaped", json!({"reads": [read]}));
+    script.expect("reads", json!([[]]));
+    // A raw field comes back with its writer's escapes, which only `--raw` sends.
+    let revision = json!({"metadata": {"name": "escaped"}, "revision": 1, "data": {KEY: "[1]"}});
+    let file = fixture.plane.write_file("revision.json", revision.to_string().replace('$', r"\u0024").as_bytes());
+    let path = "/apis/apps/v1/namespaces/escaped/controllerrevisions";
+    let created = fixture.plane.kubectl(["create", "--raw", path, "-f", file.to_str().unwrap()]);
+    assert!(created.contains(r"\u0024serde_json"), "{created}");
+    script.expect("reads", json!([[{"data": {format!("_{KEY}"): "[1]"}}]]));
 }
 
 /// The host is frozen while the server restarts and objects change, so its versions are too old: 410 Gone.

@@ -116,6 +116,10 @@ fn a_module_judges_what_it_asks_for_and_fails_open(plane: &ControlPlane) {
         let (_, answer) = post(court.port, &court.bundle(), &review_to_deny(group, resource)).unwrap();
         assert!(answer.contains(r#""allowed":true"#), "{resource} are never judged: {answer}");
     }
+    let reserved =
+        review_to_deny("", "configmaps").replace(r#""data""#, r#""$serde_json::private::RawValue":"1","data""#);
+    let (_, answer) = post(court.port, &court.bundle(), &reserved).unwrap();
+    assert!(answer.contains(r#""allowed":false"#), "the parser's reserved key is no way past a module: {answer}");
     host.kill();
     assert_eq!(court.update("deny"), 200);
 }
