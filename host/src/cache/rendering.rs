@@ -35,6 +35,10 @@ impl Rendering {
         *self = Self { json: (json + "]").into(), parts };
         self.json.clone()
     }
+
+    pub fn bytes(&self) -> usize {
+        self.json.len() + size_of_val(&self.parts[..])
+    }
 }
 
 #[cfg(test)]

@@ -5,6 +5,8 @@ use std::sync::{Arc, Weak};
 
 use crate::object::{Object, Projection, ValueCounts};
 
+const BYTES_PER_COUNT: usize = 64;
+
 #[derive(Debug, Default)]
 pub struct Tally {
     counts: ValueCounts,
@@ -40,5 +42,11 @@ impl Tally {
         counted.splice(head..head, later);
         *self = Self { counts, counted };
         Ok(&self.counts)
+    }
+
+    /// Roughly. Each text counts twice, as its values are the keys of the counts.
+    pub fn bytes(&self) -> usize {
+        let texts: usize = self.counted.iter().map(|(_, json)| json.len()).sum();
+        2 * texts + size_of_val(&self.counted[..]) + self.counts.distinct() * BYTES_PER_COUNT
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::rendering::Rendering;
 use super::shelf::SourceId;
@@ -61,6 +62,19 @@ fn driftable(object: &Object, status: bool) -> Option<(Value, Vec<Value>)> {
 struct Answers {
     rendering: Rendering,
     tally: Tally,
+    /// Their bytes, out of the budget of the module that read last.
+    share: Option<OwnedSemaphorePermit>,
+}
+
+impl Answers {
+    fn charge_or_forget(&mut self, budget: &Arc<Semaphore>) {
+        self.share = None;
+        let bytes = (self.rendering.bytes() + self.tally.bytes()).try_into().unwrap_or(u32::MAX);
+        match budget.clone().try_acquire_many_owned(bytes) {
+            Ok(share) => self.share = Some(share),
+            Err(_) => *self = Self::default(),
+        }
+    }
 }
 
 /// The objects that a read found, in key order.
@@ -85,9 +99,9 @@ impl Snapshot {
         self.objects.binary_search_by(|object| object.key.cmp(key)).ok().map(|index| &self.objects[index])
     }
 
-    /// A JSON array. The projection must be that of the lookup.
-    pub fn render(&self, projection: &Projection) -> Arc<str> {
-        self.with_answers(|last| last.rendering.update(&self.objects, projection))
+    /// A JSON array. The projection must be that of the lookup. What is kept for the next read comes out of `budget`.
+    pub fn render(&self, projection: &Projection, budget: &Arc<Semaphore>) -> Arc<str> {
+        self.with_answers(budget, |last| last.rendering.update(&self.objects, projection))
     }
 
     /// The counts of the values in that array, as a JSON object.
@@ -95,15 +109,18 @@ impl Snapshot {
         &self,
         projection: &Projection,
         among: Option<&BTreeSet<String>>,
+        budget: &Arc<Semaphore>,
     ) -> serde_json::Result<String> {
-        self.with_answers(|last| last.tally.update(&self.objects, projection)?.to_json(among))
+        self.with_answers(budget, |last| last.tally.update(&self.objects, projection)?.to_json(among))
     }
 
-    fn with_answers<T>(&self, answer: impl FnOnce(&mut Answers) -> T) -> T {
-        match &self.answers {
-            Some(last) => answer(&mut last.lock()),
-            None => answer(&mut Answers::default()),
-        }
+    fn with_answers<T>(&self, budget: &Arc<Semaphore>, answer: impl FnOnce(&mut Answers) -> T) -> T {
+        let Some(mut last) = self.answers.as_ref().map(|last| last.lock()) else {
+            return answer(&mut Answers::default());
+        };
+        let answer = answer(&mut last);
+        last.charge_or_forget(budget);
+        answer
     }
 }
 
@@ -161,5 +178,35 @@ impl<'a> Effect<'a> {
             (old, new) => old.is_some() || new.is_some(),
         };
         changed.then_some(new.is_some())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::object::{Kind, Path};
+
+    #[test]
+    fn answers_are_kept_within_a_budget_and_are_the_same_past_it() {
+        const BUDGET: usize = 5000;
+        let text = "x".repeat(1000);
+        let object = Object::from_value(&Kind::new("v1", "Node"), &json!({"metadata": {"name": "a"}, "data": text}));
+        let (objects, projection) = (vec![Arc::new(object.unwrap())], Projection::new([Path::new(&["data"])]));
+        let budget = Arc::new(Semaphore::new(BUDGET));
+        let snapshots = [(); 2].map(|()| Snapshot { objects: objects.clone(), answers: Some(Arc::default()) });
+        for snapshot in [&snapshots[0], &snapshots[0], &snapshots[1]] {
+            assert_eq!(*snapshot.render(&projection, &budget), json!([{"data": text}]).to_string());
+            assert_eq!(snapshot.count_values(&projection, None, &budget).unwrap(), json!({&text: 1}).to_string());
+        }
+        let kept = snapshots.each_ref().map(|snapshot| {
+            let answers = snapshot.answers.as_ref().unwrap().lock();
+            answers.rendering.bytes() + answers.tally.bytes()
+        });
+        assert!(kept[0] > 3 * text.len());
+        assert_eq!(kept, [BUDGET - budget.available_permits(), 0]);
+        drop(snapshots);
+        assert_eq!(budget.available_permits(), BUDGET);
     }
 }

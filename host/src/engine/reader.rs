@@ -185,11 +185,12 @@ impl Reader {
             }
             Collection::Objects(kind) => self.objects(&kind, &mut query, form == Form::Object, reading).await?,
         };
+        let budget = &self.context.answer_budget;
         Ok(match (form, permitted.plain()) {
-            (Form::List, Some(projection)) => snapshot.render(projection),
+            (Form::List, Some(projection)) => snapshot.render(projection, budget),
             (Form::List, None) => permitted.render_all(&snapshot.objects).into(),
             (Form::ValueCounts { among }, Some(projection)) => {
-                snapshot.count_values(projection, among).map_err(ReadError::uncountable)?.into()
+                snapshot.count_values(projection, among, budget).map_err(ReadError::uncountable)?.into()
             }
             (Form::ValueCounts { among }, None) => {
                 let counts = ValueCounts::of(snapshot.objects.iter().map(|object| permitted.render(object)));

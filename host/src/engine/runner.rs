@@ -95,6 +95,8 @@ pub(super) struct Context {
     pub plan_budget: Semaphore,
     /// Bytes of reads that a third party's subjects may stay subscribed to.
     pub read_budget: Arc<Semaphore>,
+    /// Bytes of answers that the cache may keep, to make the next ones from.
+    pub answer_budget: Arc<Semaphore>,
     pub memories: Mutex<HashMap<SubjectId, Memory>>,
     pub status: Mutex<Status>,
     pub logged_refusals: Mutex<HashSet<String>>,
@@ -132,6 +134,7 @@ impl Engine {
             watch_budget: Arc::new(Semaphore::new(limits.watches)),
             plan_budget: Semaphore::new(limits.plan_bytes / 1024 + 1),
             read_budget: Arc::new(Semaphore::new(limits.plan_bytes.min(Semaphore::MAX_PERMITS))),
+            answer_budget: Arc::new(Semaphore::new(limits.plan_bytes.min(Semaphore::MAX_PERMITS))),
             memories: Mutex::default(),
             logged_refusals: Mutex::default(),
             status: Mutex::new(Status { unlisted: reconcilers.iter().map(not_listed).collect(), ..Status::default() }),

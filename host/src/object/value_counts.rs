@@ -33,6 +33,10 @@ impl ValueCounts {
         Ok(())
     }
 
+    pub fn distinct(&self) -> usize {
+        self.0.len()
+    }
+
     /// A JSON object: of all values, or of those `among` and the most frequent of the others.
     pub fn to_json(&self, among: Option<&BTreeSet<String>>) -> serde_json::Result<String> {
         let Some(among) = among else { return serde_json::to_string(&self.0) };
