@@ -85,6 +85,7 @@ impl Reads for Playback {
             _ if ask == Ask::TakeTurn => return Ok("null".into()),
             Some(read) if read.redacted => ADVICE,
             Some(read) => return read.answer.map(|json| json.get().into()),
+            None if matches!(&ask, Ask::List(query) if query.filter.is_void()) => return Ok("[]".into()),
             None if self.has_with_other_fields(&ask) => "the recording has that read only with other fields",
             None => "the recording lacks that read",
         };
@@ -99,6 +100,8 @@ mod tests {
 
     use super::super::tests::list;
     use super::*;
+    use crate::contract::Collection;
+    use crate::object::{Kind, Path};
 
     #[tokio::test]
     async fn a_repeated_read_gets_its_answers_in_order() {
@@ -108,5 +111,15 @@ mod tests {
             assert_eq!(&*playback.ask(reads[0].ask.clone()).await.unwrap(), expected);
         }
         assert_eq!(*playback.gap.lock(), None);
+    }
+
+    #[tokio::test]
+    async fn a_read_that_only_holds_a_watch_needs_no_recording() {
+        let (playback, mut query) = (Playback::new(&[]), Query::new(Collection::Objects(Kind::new("v1", "Node"))));
+        let whole = Ask::List(query.clone());
+        query.filter.fields.push((Path::new(&["metadata", "name"]), String::new()));
+        assert_eq!(&*playback.ask(Ask::List(query)).await.unwrap(), "[]");
+        assert_eq!(*playback.gap.lock(), None);
+        assert!(playback.ask(whole).await.is_err());
     }
 }
