@@ -155,10 +155,10 @@ impl Queue {
         self.state.lock().entries.len()
     }
 
-    /// Subjects that are due, and wait for a free slot.
+    /// Subjects that are due, and wait for a free slot or for the end of a rest.
     pub fn depth(&self) -> usize {
         let state = self.state.lock();
-        state.ready.len() + state.backlog.len()
+        state.ready.len() + state.backlog.len() + state.resting.len()
     }
 
     /// Waits for the next subject that is due.
@@ -393,7 +393,7 @@ mod tests {
             queue.next().await;
             queue.finish(&subject, Next { rest, ..Next::default() }, || ());
             queue.wake(&subject, Trigger::Changed(object("input")));
-            assert_eq!(activity.module.get(), 1);
+            assert_eq!((activity.module.get(), queue.depth()), (1, 1));
             assert!(runs || queue.next().now_or_never().is_none());
         }
     }
