@@ -109,7 +109,8 @@ impl Children {
     /// succeeded. It returns the applies. An object that has a wanted name and no controller is adopted; the API
     /// server refuses one that has another controller.
     pub fn plan(self, plan: &mut Plan, cluster: &Cluster) -> Result<Vec<WriteId>, ReadError> {
-        let mut query = cluster.query(&self.kind).matching(&self.labels).owned_by(&self.owner.uid);
+        let mut query =
+            cluster.query(&self.kind).matching(&self.labels).owned_by(&self.owner.uid).ignoring_own_writes();
         if let Some(namespace) = self.namespace {
             query = query.in_namespace(namespace);
         }

@@ -37,6 +37,8 @@ pub enum Consistency {
     /// From the cache; a change wakes this subject.
     #[default]
     Tracked,
+    /// From the cache; a change wakes this subject, unless one of this call's writes made it.
+    IgnoringOwnWrites,
     /// From the cache; a change wakes nobody.
     Untracked,
     /// From the API server, now; a change wakes nobody.
@@ -335,6 +337,13 @@ impl<R> Query<'_, R> {
     /// Takes a kind that the server does not serve as having no objects: for a CRD that need not be installed.
     pub fn if_served(mut self) -> Self {
         self.optional = true;
+        self
+    }
+
+    /// The changes that this call's own writes make to the result do not run the subject again. That saves a call,
+    /// if the plan would be the same after them.
+    pub fn ignoring_own_writes(mut self) -> Self {
+        self.read.consistency = Consistency::IgnoringOwnWrites;
         self
     }
 

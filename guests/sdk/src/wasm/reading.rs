@@ -71,6 +71,7 @@ fn query(read: &Read) -> wit::Query {
     }
     match read.consistency {
         Consistency::Tracked => {}
+        Consistency::IgnoringOwnWrites => query.ignore_own_writes(),
         Consistency::Untracked => query.with_consistency(wit::Consistency::Untracked),
         Consistency::Live => query.with_consistency(wit::Consistency::Live),
     }

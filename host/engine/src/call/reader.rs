@@ -195,7 +195,7 @@ impl Reader {
             has_read_secrets.store(true, Ordering::Relaxed);
             self.read_log.lock().may_hold_secrets = true;
         }
-        let tracked = query.consistency == Consistency::Tracked;
+        let tracked = query.consistency.is_tracked();
         self.look_up(query, form).await.inspect_err(|error| {
             if !is_of_notes && let ReadError::Unavailable(cause) = error {
                 self.read_log.lock().outage = Some(cause.clone());
@@ -210,7 +210,7 @@ impl Reader {
     }
 
     async fn look_up(&self, mut query: Query, form: Form<'_>) -> Answer {
-        let reading = self.reading(query.consistency == Consistency::Tracked);
+        let reading = self.reading(query.consistency.is_tracked());
         let (snapshot, permitted) = match query.from.clone() {
             Collection::Notes(reconciler) => {
                 let permitted = PermittedRead::all_of(&query);
@@ -240,7 +240,7 @@ impl Reader {
         let (index, notes) = self.environment.notes.of(reconciler)?;
         self.read_log.lock().notes_read.insert(index);
         // Even an untracked read must hear when the notes are ready, or nothing would run its subject again.
-        let reading = self.reading(query.consistency == Consistency::Tracked || !notes.is_open());
+        let reading = self.reading(query.consistency.is_tracked() || !notes.is_open());
         let lookup = Lookup::new(query.filter, Shape::Projected(query.projection));
         notes.read(&lookup, reading).await.inspect_err(|_| self.read_log.lock().awaited_notes = Some(index))
     }

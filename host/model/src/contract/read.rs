@@ -87,8 +87,16 @@ pub enum Collection {
 #[serde(rename_all = "camelCase")]
 pub enum Consistency {
     Tracked,
+    /// Tracked, but for the changes that the call's own writes make.
+    IgnoringOwnWrites,
     Untracked,
     Live,
+}
+
+impl Consistency {
+    pub fn is_tracked(self) -> bool {
+        matches!(self, Self::Tracked | Self::IgnoringOwnWrites)
+    }
 }
 
 /// Why a read has no answer. None of these means that the object is absent.

@@ -193,6 +193,7 @@ fn describe_query(Query { from, filter, projection, consistency, account }: &Que
     }
     words.extend(match consistency {
         Consistency::Tracked => None,
+        Consistency::IgnoringOwnWrites => Some("(ignoring its own writes)".into()),
         Consistency::Untracked => Some("(untracked)".into()),
         Consistency::Live => Some("(live)".into()),
     });

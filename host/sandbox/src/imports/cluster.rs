@@ -124,6 +124,11 @@ impl cluster::HostQuery for Call {
         Ok(())
     }
 
+    fn ignore_own_writes(&mut self, query: Resource<Query>) -> Result<()> {
+        self.table.get_mut(&query)?.consistency = Consistency::IgnoringOwnWrites;
+        Ok(())
+    }
+
     fn as_account(&mut self, query: Resource<Query>, account: types::Account) -> Result<()> {
         self.table.get_mut(&query)?.account = Some(self.account(account)?);
         Ok(())
