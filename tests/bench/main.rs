@@ -5,10 +5,13 @@ mod audit;
 mod controller;
 mod figures;
 mod floor;
+mod many_controllers;
 mod modules;
 mod options;
+mod plan;
 mod run;
 mod stage;
+mod template;
 mod workloads;
 
 use options::Options;
@@ -23,6 +26,8 @@ fn main() {
             "tier" => run::compare(&Tiers::new(options.scale), &options),
             "rust-template" => run::compare(&Greetings::in_rust(options.scale), &options),
             "go-template" => run::compare(&Greetings::in_go(options.scale), &options),
+            "many-controllers" => many_controllers::measure(&options),
+            "plan" => plan::measure(&options),
             "modules" => modules::measure(&options),
             _ => panic!("WORKLOADS names {name:?}, which is not one of {}", options::ALL_WORKLOADS),
         };

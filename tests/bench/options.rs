@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-pub const ALL_WORKLOADS: &str = "placement tenant-resource tier rust-template go-template modules";
+pub const ALL_WORKLOADS: &str =
+    "placement tenant-resource tier rust-template go-template many-controllers plan modules";
 
 pub struct Options {
     pub workloads: Vec<String>,
@@ -31,9 +32,10 @@ impl Options {
     }
 }
 
-/// The shell command of the controller to compare a module with, such as `TENANT_RESOURCE_PEER`.
-pub fn peer_of(module: &str) -> Option<String> {
-    env::var(format!("{}_PEER", prefix(module))).ok()
+/// What to compare with: a shell command in `TENANT_RESOURCE_PEER` and its like, and a binary in `PLAN_PEER` and
+/// `KUBE_RS_PEER`.
+pub fn peer_of(name: &str) -> Option<String> {
+    env::var(format!("{}_PEER", prefix(name))).ok()
 }
 
 /// A folder of CRDs to run all contenders on, in place of the module's own.

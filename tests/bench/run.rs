@@ -15,8 +15,8 @@ use crate::options::{Options, crds_of};
 use crate::stage::{NAMESPACE, Snapshot, Stage};
 use crate::workloads::{Change, Workload};
 
-const PATIENCE: Duration = Duration::from_secs(900);
-const QUIET_WHEN_CONVERGED: Duration = Duration::from_secs(1);
+pub const PATIENCE: Duration = Duration::from_secs(900);
+pub const QUIET_WHEN_CONVERGED: Duration = Duration::from_secs(1);
 const QUIET_AFTER_A_CHANGE: Duration = Duration::from_millis(200);
 /// No further change is made after this long, so a slow controller gets fewer.
 const TIME_FOR_CHANGES: Duration = Duration::from_secs(20);

@@ -1,16 +1,16 @@
 //! The job of the project templates: 5,000 Greetings in 50 namespaces, each with two ConfigMaps and a status. The
 //! module is what `module new` makes, and its peer is a native controller in the same language.
 
-use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
-use kubewright_tests::{Api, kubewright, program, repository, stdout_of, target_dir};
+use kubewright_tests::{Api, Objects};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use super::{Change, Workload, create, expect_equal, namespace, scaled, text};
+use crate::template::{Project, kube_rs_peer};
 
+const NAME: &str = "greeter";
 const API_VERSION: &str = "greeter.example.com/v1alpha1";
 const GREETINGS: usize = 5000;
 const PER_NAMESPACE: usize = 100;
@@ -21,34 +21,20 @@ pub struct Greetings {
     count: usize,
     component: PathBuf,
     peer: PathBuf,
-    _project: TempDir,
+    _project: Project,
 }
 
 impl Greetings {
     pub fn in_rust(scale: f64) -> Self {
-        let (folder, project) = new_project("rust");
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.current_dir(&project).args(["build", "--release", "--target", "wasm32-wasip2"]);
-        stdout_of(cargo.env_remove("CARGO_TARGET_DIR").env("CARGO_BUILD_BUILD_DIR", target_dir().join("guests")));
-        let component = project.join("target/wasm32-wasip2/release/greeter.wasm");
-
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.current_dir(repository()).args(["build", "--locked", "--release", "--package", "greeter-kube-rs"]);
-        stdout_of(cargo.arg("--target-dir").arg(target_dir()));
-        let peer = target_dir().join("release/greeter-kube-rs");
-        Self { name: "rust-template", count: scaled(GREETINGS, scale), component, peer, _project: folder }
+        let project = Project::new(NAME, "rust");
+        let (component, peer) = (project.build_rust(), kube_rs_peer());
+        Self { name: "rust-template", count: scaled(GREETINGS, scale), component, peer, _project: project }
     }
 
     pub fn in_go(scale: f64) -> Self {
-        let (folder, project) = new_project("go");
-        let home_of = |name| Path::new(program(name).get_program()).parent().unwrap().display().to_string();
-        let path = format!("{}:{}", home_of("go"), env::var("PATH").unwrap());
-        stdout_of(program("make").current_dir(&project).env("PATH", path).arg(format!("TOOLS={}", home_of("wizer"))));
-
-        let (source, peer) = (repository().join("tests/bench/peers/controller-runtime"), folder.path().join("peer"));
-        stdout_of(program("go").current_dir(source).args(["build", "-o"]).arg(&peer));
-        let component = project.join("greeter.wasm");
-        Self { name: "go-template", count: scaled(GREETINGS, scale), component, peer, _project: folder }
+        let project = Project::new(NAME, "go");
+        let (component, peer) = (project.build_go(), project.build_controller_runtime_peer());
+        Self { name: "go-template", count: scaled(GREETINGS, scale), component, peer, _project: project }
     }
 }
 
@@ -67,28 +53,11 @@ impl Workload for Greetings {
 
     fn load(&self, api: &Api) {
         create(api, (0..self.count).step_by(PER_NAMESPACE).map(|index| namespace(&namespace_of(index))));
-        create(api, (0..self.count).map(greeting));
+        create(api, (0..self.count).map(|index| greeting(API_VERSION, &namespace_of(index), index)));
     }
 
     fn verify(&self, api: &Api) -> Result<(), String> {
-        let mut wanted = Vec::new();
-        for greeting in api.objects(API_VERSION, "Greeting").list() {
-            let [name, uid] = ["/metadata/name", "/metadata/uid"].map(|pointer| text(&greeting, pointer).to_owned());
-            let audience = greeting["spec"]["audience"].as_array().unwrap();
-            expect_equal(&name, &greeting["status"]["greeted"], &json!(audience.len()))?;
-            for who in audience.iter().filter_map(Value::as_str) {
-                wanted.push([format!("{name}-{who}"), format!("Hello, {who}!"), uid.clone()]);
-            }
-        }
-        let facts = |child: &Value| {
-            ["/metadata/name", "/data/text", "/metadata/ownerReferences/0/uid"].map(|it| text(child, it).to_owned())
-        };
-        let children = api.objects("v1", "ConfigMap").labelled("app.kubernetes.io/managed-by=greeter").list();
-        let mut found = Vec::from_iter(children.iter().map(facts));
-        expect_equal("ConfigMaps", found.len(), wanted.len())?;
-        found.sort();
-        wanted.sort();
-        found.iter().zip(&wanted).try_for_each(|(found, wanted)| expect_equal("a ConfigMap", found, wanted))
+        verify(api, &api.objects(API_VERSION, "Greeting"), NAME)
     }
 
     /// Each swaps one of another Greeting's audience for two: two ConfigMaps come, one goes, and the status changes.
@@ -109,12 +78,27 @@ impl Workload for Greetings {
     }
 }
 
-/// The temporary folder, and the project in it.
-fn new_project(language: &str) -> (TempDir, PathBuf) {
-    let folder = TempDir::with_prefix("kubewright-bench-").unwrap();
-    stdout_of(kubewright().current_dir(&folder).args(["module", "new", "greeter", "--lang", language]));
-    let project = folder.path().join("greeter");
-    (folder, project)
+/// Checks these Greetings' statuses, and that the controller of this name keeps their ConfigMaps and no others.
+pub fn verify(api: &Api, greetings: &Objects, controller: &str) -> Result<(), String> {
+    let mut wanted = Vec::new();
+    for greeting in greetings.list() {
+        let [name, uid] = ["/metadata/name", "/metadata/uid"].map(|pointer| text(&greeting, pointer).to_owned());
+        let audience = greeting["spec"]["audience"].as_array().unwrap();
+        expect_equal(&name, &greeting["status"]["greeted"], &json!(audience.len()))?;
+        for who in audience.iter().filter_map(Value::as_str) {
+            wanted.push([format!("{name}-{who}"), format!("Hello, {who}!"), uid.clone()]);
+        }
+    }
+    let facts = |child: &Value| {
+        ["/metadata/name", "/data/text", "/metadata/ownerReferences/0/uid"].map(|it| text(child, it).to_owned())
+    };
+    let children =
+        api.objects("v1", "ConfigMap").labelled(&format!("app.kubernetes.io/managed-by={controller}")).list();
+    let mut found = Vec::from_iter(children.iter().map(facts));
+    expect_equal("ConfigMaps", found.len(), wanted.len())?;
+    found.sort();
+    wanted.sort();
+    found.iter().zip(&wanted).try_for_each(|(found, wanted)| expect_equal("a ConfigMap", found, wanted))
 }
 
 fn namespace_of(index: usize) -> String {
@@ -125,10 +109,10 @@ fn name_of(index: usize) -> String {
     format!("greeting-{index:06}")
 }
 
-fn greeting(index: usize) -> Value {
+pub fn greeting(api_version: &str, namespace: &str, index: usize) -> Value {
     json!({
-        "apiVersion": API_VERSION, "kind": "Greeting",
-        "metadata": {"namespace": namespace_of(index), "name": name_of(index)},
+        "apiVersion": api_version, "kind": "Greeting",
+        "metadata": {"namespace": namespace, "name": name_of(index)},
         "spec": {"audience": ["world", "moon"]},
     })
 }

@@ -1,6 +1,6 @@
 //! The clusters to measure on. Each is the same every time.
 
-mod greetings;
+pub mod greetings;
 mod placements;
 mod tenants;
 mod tiers;
@@ -116,11 +116,11 @@ pub fn create(api: &Api, objects: impl IntoIterator<Item = Value>) {
     });
 }
 
-fn namespace(name: &str) -> Value {
+pub fn namespace(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
 }
 
-fn scaled(count: usize, scale: f64) -> usize {
+pub fn scaled(count: usize, scale: f64) -> usize {
     (count as f64 * scale).ceil() as usize
 }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use kubewright_tests::Api;
 use serde_json::{Value, json};
 
-use super::{Change, SEED, Ticker, Workload, create, expect_equal, namespace, scaled, text};
+use super::{Change, SEED, Ticker, Workload, expect_equal, namespace, scaled, text};
 
 const NODES: usize = 500;
 const WORKLOADS: usize = 1000;
@@ -31,33 +31,33 @@ impl Tiers {
         Self { nodes: scaled(NODES, scale), workloads: scaled(WORKLOADS, scale) }
     }
 
-    fn namespaces(&self) -> impl Iterator<Item = String> {
-        (0..self.workloads).step_by(WORKLOADS_IN_A_NAMESPACE).map(namespace_of)
-    }
-}
-
-impl Workload for Tiers {
-    fn name(&self) -> &'static str {
-        "tier"
+    pub fn workloads(&self) -> usize {
+        self.workloads
     }
 
-    fn load(&self, api: &Api) {
+    pub fn pods(&self) -> usize {
+        self.workloads * REPLICAS
+    }
+
+    /// Makes every object, owners first. `store` keeps some, and gives them back with their UIDs.
+    pub fn make(&self, mut store: impl FnMut(Vec<Value>) -> Vec<Value>) {
         let account = |it| json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"namespace": it, "name": "default"}});
-        create(api, self.namespaces().map(|name| namespace(&name)));
-        create(api, self.namespaces().map(account).chain(TIERS.map(tier)).chain((0..self.nodes).map(node)));
-        let deployments = api.create_all(&Vec::from_iter((0..self.workloads).map(deployment)));
+        store(self.namespaces().map(|name| namespace(&name)).collect());
+        store(self.namespaces().map(account).chain(TIERS.map(tier)).chain((0..self.nodes).map(node)).collect());
+        let deployments = store((0..self.workloads).map(deployment).collect());
         let mut random = Rng::with_seed(SEED);
         for owners in deployments.chunks(WORKLOADS) {
-            let sets = api.create_all(&Vec::from_iter(owners.iter().map(replica_set)));
+            let sets = store(owners.iter().map(replica_set).collect());
             let places = sets.iter().flat_map(|set| (0..REPLICAS).map(move |index| (set, index)));
-            create(api, places.map(|(set, index)| pod(set, index, random.usize(..self.nodes))));
+            store(places.map(|(set, index)| pod(set, index, random.usize(..self.nodes))).collect());
         }
     }
 
-    fn verify(&self, api: &Api) -> Result<(), String> {
-        let cordoned = api.objects("v1", "Node").with_fields("spec.unschedulable=true").list().len();
+    /// Checks the objects that `list` gives for an API version, a kind and a namespace.
+    pub fn check(&self, cordoned: usize, mut list: impl FnMut(&str, &str, &str) -> Vec<Value>) -> Result<(), String> {
+        let mut workloads = 0;
         for namespace in self.namespaces() {
-            let list = |api_version, kind| api.objects(api_version, kind).within(&namespace).list();
+            let mut list = |api_version, kind| list(api_version, kind, &namespace);
             let deployments = list("apps/v1", "Deployment");
             for deployment in &deployments {
                 let (tier, loss) =
@@ -73,8 +73,28 @@ impl Workload for Tiers {
                 list("v1", "Pod").into_iter().filter(has_cost).count(),
                 deployments.len() * REPLICAS,
             )?;
+            workloads += deployments.len();
         }
-        Ok(())
+        expect_equal("workloads", workloads, self.workloads)
+    }
+
+    fn namespaces(&self) -> impl Iterator<Item = String> {
+        (0..self.workloads).step_by(WORKLOADS_IN_A_NAMESPACE).map(namespace_of)
+    }
+}
+
+impl Workload for Tiers {
+    fn name(&self) -> &'static str {
+        "tier"
+    }
+
+    fn load(&self, api: &Api) {
+        self.make(|objects| api.create_all(&objects));
+    }
+
+    fn verify(&self, api: &Api) -> Result<(), String> {
+        let cordoned = api.objects("v1", "Node").with_fields("spec.unschedulable=true").list().len();
+        self.check(cordoned, |api_version, kind, namespace| api.objects(api_version, kind).within(namespace).list())
     }
 
     /// Each cordons a further node.

@@ -2,37 +2,85 @@
 //!
 //! It is written to be hard to beat: it reads only from its caches, keeps no `managedFields` in them, and sends no
 //! write that would change nothing.
+//!
+//! So that many can run side by side, `GREETER_NAME`, `GREETER_GROUP` and `GREETER_SELECTOR` give it another name,
+//! another API group, and a label selector for its Greetings.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::env;
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt};
+use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams};
 use kube::runtime::controller::{Action, Config};
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::watcher::Event;
 use kube::runtime::{Controller, WatchStreamExt, reflector, watcher};
-use kube::{Api, Client, CustomResource, Resource, ResourceExt};
+use kube::{Api, Client, Resource, ResourceExt};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-const NAME: &str = "greeter";
+static NAME: LazyLock<String> = LazyLock::new(|| env::var("GREETER_NAME").unwrap_or("greeter".into()));
+static GROUP: LazyLock<String> = LazyLock::new(|| env::var("GREETER_GROUP").unwrap_or("greeter.example.com".into()));
+static API_VERSION: LazyLock<String> = LazyLock::new(|| format!("{}/{VERSION}", *GROUP));
+const VERSION: &str = "v1alpha1";
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 /// With two children each, that is as many requests in flight as Kubewright has.
 const WORKERS: u16 = 16;
 
-#[derive(CustomResource, Clone, Debug, Deserialize, Serialize)]
-#[kube(group = "greeter.example.com", version = "v1alpha1", kind = "Greeting", namespaced)]
-#[kube(status = "GreetingStatus", schema = "disabled")]
-pub struct GreetingSpec {
+#[derive(Clone, Debug, Deserialize)]
+struct Greeting {
+    metadata: ObjectMeta,
+    spec: GreetingSpec,
+    status: Option<GreetingStatus>,
+}
+
+/// What `derive(CustomResource)` would write, but for a group that is known only at the start.
+impl Resource for Greeting {
+    type DynamicType = ();
+    type Scope = NamespaceResourceScope;
+
+    fn kind(_: &()) -> Cow<'_, str> {
+        "Greeting".into()
+    }
+
+    fn group(_: &()) -> Cow<'_, str> {
+        GROUP.as_str().into()
+    }
+
+    fn version(_: &()) -> Cow<'_, str> {
+        VERSION.into()
+    }
+
+    fn api_version(_: &()) -> Cow<'_, str> {
+        API_VERSION.as_str().into()
+    }
+
+    fn plural(_: &()) -> Cow<'_, str> {
+        "greetings".into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct GreetingSpec {
     audience: Vec<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct GreetingStatus {
+struct GreetingStatus {
     greeted: usize,
 }
 
@@ -71,7 +119,7 @@ fn config_map(greeting: &Greeting, who: &str) -> ConfigMap {
     let metadata = ObjectMeta {
         namespace: greeting.namespace(),
         name: Some(format!("{}-{who}", greeting.name_any())),
-        labels: Some(BTreeMap::from([(MANAGED_BY.into(), NAME.into())])),
+        labels: Some(BTreeMap::from([(MANAGED_BY.into(), NAME.clone())])),
         owner_references: greeting.controller_owner_ref(&()).map(|owner| vec![owner]),
         ..ObjectMeta::default()
     };
@@ -82,7 +130,7 @@ fn config_map(greeting: &Greeting, who: &str) -> ConfigMap {
 async fn reconcile(greeting: Arc<Greeting>, context: Arc<Context>) -> Result<Action, kube::Error> {
     let namespace = greeting.namespace().unwrap_or_default();
     let config_maps = Api::<ConfigMap>::namespaced(context.client.clone(), &namespace);
-    let apply = PatchParams::apply(NAME).force();
+    let apply = PatchParams::apply(&NAME).force();
 
     let (mut surplus, mut outdated) = (context.children.of(&greeting), Vec::new());
     for wanted in greeting.spec.audience.iter().map(|who| config_map(&greeting, who)) {
@@ -115,7 +163,7 @@ async fn main() -> Result<(), kube::Error> {
 
     let (config_maps, writer) = reflector::store();
     let children = Arc::new(Children::default());
-    let (ours, index) = (watcher::Config::default().labels(&format!("{MANAGED_BY}={NAME}")), children.clone());
+    let (ours, index) = (watcher::Config::default().labels(&format!("{MANAGED_BY}={}", *NAME)), children.clone());
     let child_changes = watcher(Api::<ConfigMap>::all(client.clone()), ours)
         .default_backoff()
         .modify(|child| child.metadata.managed_fields = None)
@@ -124,7 +172,8 @@ async fn main() -> Result<(), kube::Error> {
         .touched_objects();
 
     let (greetings, writer) = reflector::store();
-    let changes = watcher(Api::<Greeting>::all(client.clone()), watcher::Config::default())
+    let subjects = watcher::Config { label_selector: env::var("GREETER_SELECTOR").ok(), ..watcher::Config::default() };
+    let changes = watcher(Api::<Greeting>::all(client.clone()), subjects)
         .default_backoff()
         .modify(|greeting| greeting.metadata.managed_fields = None)
         .reflect(writer)
