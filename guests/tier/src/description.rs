@@ -25,8 +25,9 @@ fn reconcilers() -> Vec<Reconciler> {
             .matching(Selector::exists(marks::TIER))
             .matching(Selector::exists(marks::APPLIED_TIER))
     });
-    let tiers = [capacity::RECONCILER, status::RECONCILER].map(|name| Reconciler::new(name, &kinds::TIER));
-    singletons.into_iter().chain(workloads).chain(tiers).collect()
+    let [status, capacity] = [status::RECONCILER, capacity::RECONCILER].map(|name| Reconciler::new(name, &kinds::TIER));
+    // The host starts them in this order, and a workload that runs before its Tier's class exists must run again.
+    singletons.into_iter().chain([status]).chain(workloads).chain([capacity]).collect()
 }
 
 fn permissions(settings: &Settings, cluster: &Cluster) -> Vec<Permission> {

@@ -26,6 +26,7 @@ mod settings;
 mod status;
 mod storage;
 mod tier;
+mod whole;
 mod workload;
 
 use kubewright_sdk::prelude::*;

@@ -74,7 +74,7 @@ pub fn ensure(tier: &Tier, cluster: &Cluster, plan: &mut Plan) -> Result<Provisi
     let created = plan.write(Write::create(PRIORITY_CLASS.at(Key::cluster(name)), class));
     let message = format!("Created PriorityClass {name} with value {value}");
     let event = Event::normal("PriorityClassCreated", "EnsurePriorityClass", message);
-    plan.event(event.regarding(TIER.at(oldest.metadata.key())).after(created));
+    plan.event(event.regarding(TIER.at(Key::cluster(oldest.name()))).after(created));
     Ok(Provision::Creating)
 }
 

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use kubewright_sdk::prelude::*;
 
+use crate::whole::whole;
+
 pub const RESOURCES: [&str; 2] = ["cpu", "memory"];
 
 /// Thousandths of each of [`RESOURCES`].
@@ -15,6 +17,7 @@ pub type ResourceList = BTreeMap<String, Value>;
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
+    #[serde(deserialize_with = "whole")]
     pub resources: Resources,
     restart_policy: String,
 }

@@ -2,17 +2,30 @@
 //!
 //! Numbers are read as 64 bits, because the API server does not enforce `format: int32`.
 
-use kubewright_sdk::IntOrString;
 use kubewright_sdk::name::is_dns_subdomain;
 use kubewright_sdk::prelude::*;
+use kubewright_sdk::{IntOrString, Query};
 
 use crate::kinds::TIER;
+use crate::whole::whole;
 use crate::{MODULE, marks};
 
 #[derive(Deserialize)]
 pub struct Tier {
-    pub metadata: Metadata,
+    pub metadata: TierMetadata,
+    #[serde(deserialize_with = "whole")]
     pub spec: Spec,
+}
+
+/// It has no finalizers or annotations, since a change to it runs every workload of the Tier.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TierMetadata {
+    pub name: String,
+    pub generation: i64,
+    pub creation_timestamp: Option<Timestamp>,
+    deletion_timestamp: Option<Timestamp>,
+    pub labels: Labels,
 }
 
 /// The policy for every workload that carries the label platform.olb42.com/tier with this Tier's name.
@@ -154,11 +167,15 @@ impl Tier {
         if !is_dns_subdomain(name) {
             return Ok(None);
         }
-        cluster.query(&TIER).named(name).if_served().get()
+        Self::query(cluster).named(name).get()
     }
 
     pub fn all(cluster: &Cluster) -> Result<Vec<Self>, ReadError> {
-        cluster.query(&TIER).if_served().list()
+        Self::query(cluster).list()
+    }
+
+    fn query(cluster: &Cluster) -> Query<'_> {
+        cluster.query(&TIER).only_keys("metadata.labels", [marks::HANDED_TO, marks::NO_SHED]).if_served()
     }
 
     pub fn name(&self) -> &str {
@@ -166,12 +183,16 @@ impl Tier {
     }
 
     pub fn is_handed_over(&self) -> bool {
-        self.metadata.label(marks::HANDED_TO).is_some_and(|module| !module.is_empty() && module != MODULE)
+        self.metadata.labels.get(marks::HANDED_TO).is_some_and(|module| !module.is_empty() && module != MODULE)
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
     }
 
     /// Whether this module is to apply it.
     pub fn is_in_force(&self) -> bool {
-        !self.is_handed_over() && !self.metadata.is_deleting()
+        !self.is_handed_over() && !self.is_deleting()
     }
 
     pub fn capacity(&self) -> Capacity {

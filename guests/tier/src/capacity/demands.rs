@@ -29,8 +29,7 @@ pub struct Demand {
 }
 
 pub struct Replicated {
-    /// As messages name it.
-    pub name: String,
+    pub at: ObjectRef,
     /// Whether it is of the Tier in question.
     pub is_own: bool,
     pub capacity: Capacity,
@@ -83,12 +82,7 @@ impl Demands {
                     let Some(demand) = note.demand.filter(|it| constraints.contains_key(&it.constraints)) else {
                         continue;
                     };
-                    replicated.push(Replicated {
-                        name: kind.kind().at(metadata).to_string(),
-                        is_own,
-                        capacity,
-                        demand,
-                    });
+                    replicated.push(Replicated { at: kind.kind().at(metadata), is_own, capacity, demand });
                 }
             }
         }

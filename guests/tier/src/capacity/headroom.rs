@@ -174,10 +174,11 @@ impl Scenario<'_> {
         self.workloads.iter().filter(|(workload, ..)| workload.is_own).find_map(|(workload, group, replicas)| {
             let (requests, nodes) = (workload.demand.requests, &self.nodes[*group]);
             let held = most_pods(requests, nodes, self.room, *replicas);
-            let supply = if nodes.is_empty() { "no node admits them".to_owned() } else { format!("{held} fit") };
-            let pods = format!("{replicas} {}", if *replicas == 1 { "pod" } else { "pods" });
-            (held < *replicas)
-                .then(|| format!("{} asks for {pods} with {}, and {supply}", workload.name, describe(requests)))
+            (held < *replicas).then(|| {
+                let supply = if nodes.is_empty() { "no node admits them".to_owned() } else { format!("{held} fit") };
+                let pods = format!("{replicas} {}", if *replicas == 1 { "pod" } else { "pods" });
+                format!("{} asks for {pods} with {}, and {supply}", workload.at, describe(requests))
+            })
         })
     }
 

@@ -72,7 +72,7 @@ impl<'a> Supply<'a> {
             let is_in_grace = member.lost_at(None, self.settings).is_some_and(|lost_at| lost_at > self.survey.now);
             member.node.as_ref().is_some_and(|node| {
                 (node.is_ready() || is_in_grace)
-                    && !node.metadata.is_deleting()
+                    && !node.is_deleting()
                     && node.withdrawal_taints().all(|taint| constraints.tolerate(&taint))
             })
         });

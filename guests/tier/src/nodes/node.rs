@@ -35,11 +35,22 @@ const PASSING_TAINT_PREFIXES: [&str; 4] = [
 /// It has no heartbeat time, so a heartbeat wakes nobody.
 #[derive(Deserialize)]
 pub struct Node {
-    pub metadata: Metadata,
+    pub metadata: NodeMetadata,
     #[serde(default)]
     spec: Spec,
     #[serde(default)]
     status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeMetadata {
+    pub name: String,
+    pub uid: String,
+    pub creation_timestamp: Option<Timestamp>,
+    deletion_timestamp: Option<Timestamp>,
+    labels: Labels,
+    pub annotations: Labels,
 }
 
 #[derive(Default, Deserialize)]
@@ -89,8 +100,12 @@ impl Node {
         self.spec.unschedulable
     }
 
+    pub fn is_deleting(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
     pub fn is_retiring(&self) -> bool {
-        self.metadata.is_deleting() || self.spec.taints.iter().any(|taint| RETIRING_TAINTS.contains(&&*taint.key))
+        self.is_deleting() || self.spec.taints.iter().any(|taint| RETIRING_TAINTS.contains(&&*taint.key))
     }
 
     pub fn is_withdrawn(&self) -> bool {

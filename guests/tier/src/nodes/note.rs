@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use kubewright_sdk::prelude::*;
 use kubewright_sdk::{NotedFailure, Path};
-use serde::de::DeserializeOwned;
 
 use super::member::State;
 use super::window::{Shortage, Totals, Window};
@@ -16,6 +15,28 @@ use crate::ledger::is_default;
 // A note has room for 64 KiB: the counts, and two lists of names.
 const COUNTS_BYTES: usize = 30 * 1024;
 const NAME_LIST_BYTES: usize = 16 * 1024;
+
+/// The parts of the note that were asked for.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Note {
+    /// By the id of their constraints.
+    counts: BTreeMap<String, Reading>,
+    lost: Vec<String>,
+    cordoned: Vec<String>,
+}
+
+impl Note {
+    fn read(paths: impl IntoIterator<Item = impl Into<Path>>, cluster: &Cluster) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Outcome {
+            note: Option<Note>,
+        }
+
+        let outcome: Option<Outcome> = cluster.notes(RECONCILER).named(RECONCILER).project(paths).get()?;
+        outcome.and_then(|outcome| outcome.note).context("the state of the Nodes could not be worked out")
+    }
+}
 
 /// The count of one set of constraints.
 #[derive(Default, Serialize, Deserialize)]
@@ -83,8 +104,7 @@ impl<'a> Gauge<'a> {
 
     fn read_fields(&self, fields: &[&str], plan: &mut Plan) -> Result<Reading> {
         let paths = fields.iter().map(|field| Path::from(["note", "counts", &self.id, field]));
-        let mut counts: BTreeMap<String, Reading> = read_part("counts", paths, self.cluster)?;
-        if let Some(reading) = counts.remove(&self.id) {
+        if let Some(reading) = Note::read(paths, self.cluster)?.counts.remove(&self.id) {
             return Ok(reading);
         }
         // The constraints are too new for the note, or it has no room for them.
@@ -94,17 +114,20 @@ impl<'a> Gauge<'a> {
     }
 }
 
-/// The nodes in one state, offset or not, sorted. In an outage of hundreds, the list is cut short.
-#[derive(Default, Deserialize)]
+/// Nodes that are out, offset or not, sorted. In an outage of hundreds, the list is cut short.
+#[derive(Default)]
 pub struct NodeNames(Vec<String>);
 
 impl NodeNames {
     pub fn lost(cluster: &Cluster) -> Result<Self> {
-        read_part("lost", [Path::from("note.lost")], cluster)
+        Ok(Self(Note::read(["note.lost"], cluster)?.lost))
     }
 
-    pub fn cordoned(cluster: &Cluster) -> Result<Self> {
-        read_part("cordoned", [Path::from("note.cordoned")], cluster)
+    pub fn lost_or_cordoned(cluster: &Cluster) -> Result<Self> {
+        let Note { lost, cordoned, .. } = Note::read(["note.lost", "note.cordoned"], cluster)?;
+        let mut names = [lost, cordoned].concat();
+        names.sort();
+        Ok(Self(names))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -155,12 +178,6 @@ pub fn unstored_windows(request: &Request<Settings>, cluster: &Cluster) -> Resul
     if !is_failing {
         return Ok(BTreeMap::new());
     }
-    let counts = read_part::<BTreeMap<String, Reading>>("counts", [Path::from("note.counts")], cluster);
-    Ok(counts.unwrap_or_default().into_iter().map(|(id, reading)| (id, reading.window)).collect())
-}
-
-fn read_part<T: DeserializeOwned>(part: &str, paths: impl IntoIterator<Item = Path>, cluster: &Cluster) -> Result<T> {
-    let entry: Option<Value> = cluster.notes(RECONCILER).named(RECONCILER).project(paths).get()?;
-    let value = entry.as_ref().and_then(|entry| entry["note"].get(part));
-    Ok(T::deserialize(value.context("the state of the Nodes could not be worked out")?)?)
+    let Note { counts, .. } = Note::read(["note.counts"], cluster).unwrap_or_default();
+    Ok(counts.into_iter().map(|(id, reading)| (id, reading.window)).collect())
 }

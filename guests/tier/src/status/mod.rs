@@ -16,23 +16,41 @@ use crate::tier::{Status, Tier};
 
 pub const RECONCILER: &str = "tiers";
 
-#[derive(Deserialize)]
-struct WithStatus {
+/// The fields of a Tier that this reconciler writes.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Written {
+    metadata: Finalizers,
     status: Option<Status>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Finalizers {
+    finalizers: Vec<String>,
 }
 
 pub fn reconcile(request: &Request<Settings>, cluster: &Cluster) -> Result<Plan> {
     let mut plan = Plan::new();
-    match Tier::named(&request.subject.name, cluster)? {
-        Some(tier) if tier.is_in_force() => maintain(&tier, request, cluster, &mut plan)?,
-        Some(tier) if tier.metadata.has_finalizer(FINALIZER) => release(&tier, request, cluster, &mut plan)?,
-        _ => {}
+    let Some(tier) = Tier::named(&request.subject.name, cluster)? else { return Ok(plan) };
+    let written: Option<Written> = cluster.query(&TIER).at(&request.subject).ignoring_own_writes().get()?;
+    let Some(written) = written else { return Ok(plan) };
+    if tier.is_in_force() {
+        maintain(&tier, written, request, cluster, &mut plan)?;
+    } else if written.metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER) {
+        release(&tier, written, request, cluster, &mut plan)?;
     }
     Ok(plan)
 }
 
-fn maintain(tier: &Tier, request: &Request<Settings>, cluster: &Cluster, plan: &mut Plan) -> Result<()> {
-    plan.writes.extend(Write::add_finalizer(TIER.at(&request.subject), &tier.metadata.finalizers, FINALIZER));
+fn maintain(
+    tier: &Tier,
+    written: Written,
+    request: &Request<Settings>,
+    cluster: &Cluster,
+    plan: &mut Plan,
+) -> Result<()> {
+    plan.writes.extend(Write::add_finalizer(TIER.at(&request.subject), &written.metadata.finalizers, FINALIZER));
     let class = lasting(priority_class::ensure(tier, cluster, plan))?;
     let Some(mut summary) = Summary::of(tier, cluster)?.filter(|summary| !summary.incomplete) else { return Ok(()) };
 
@@ -51,7 +69,7 @@ fn maintain(tier: &Tier, request: &Request<Settings>, cluster: &Cluster, plan: &
     }
 
     // `observedGeneration` moves only once the generation has reached every workload, so that people can wait for it.
-    let before = read_status(request, cluster)?;
+    let before = written.status.unwrap_or_default();
     if summary.outdated && before.observed_generation != Some(tier.metadata.generation) {
         return Ok(());
     }
@@ -59,24 +77,26 @@ fn maintain(tier: &Tier, request: &Request<Settings>, cluster: &Cluster, plan: &
 }
 
 /// The Tier is being deleted, or was handed to another module.
-fn release(tier: &Tier, request: &Request<Settings>, cluster: &Cluster, plan: &mut Plan) -> Result<()> {
+fn release(
+    tier: &Tier,
+    written: Written,
+    request: &Request<Settings>,
+    cluster: &Cluster,
+    plan: &mut Plan,
+) -> Result<()> {
     let Some(summary) = Summary::of(tier, cluster)? else { return Ok(()) };
     if summary.held || summary.incomplete {
         if summary.findings.contains_key(&Reason::WriteFailed) && !tier.is_handed_over() {
-            write_status(tier, &summary, read_status(request, cluster)?, request, cluster, plan)?;
+            write_status(tier, &summary, written.status.unwrap_or_default(), request, cluster, plan)?;
         }
         return Ok(());
     }
     let at = TIER.at(&request.subject);
     // A status that nobody updates would mislead. This removes only what no other module has written since.
-    let cleared = (!tier.metadata.is_deleting()).then(|| plan.write(Write::status(&at, json!({}))));
-    let unfinalize = Write::remove_finalizers(at, &tier.metadata.finalizers, &[FINALIZER]);
+    let cleared = (!tier.is_deleting()).then(|| plan.write(Write::status(&at, json!({}))));
+    let unfinalize = Write::remove_finalizers(at, &written.metadata.finalizers, &[FINALIZER]);
     plan.writes.extend(unfinalize.map(|write| write.after_end(cleared)));
     Ok(())
-}
-
-fn read_status(request: &Request<Settings>, cluster: &Cluster) -> Result<Status, ReadError> {
-    Ok(cluster.get::<WithStatus>(&TIER, &request.subject)?.and_then(|tier| tier.status).unwrap_or_default())
 }
 
 fn write_status(

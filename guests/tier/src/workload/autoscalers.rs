@@ -5,6 +5,7 @@ use kubewright_sdk::prelude::*;
 
 use super::Workload;
 use crate::kinds::{AUTOSCALER, DEPLOYMENT, SCALED_OBJECT};
+use crate::whole::whole;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Autoscaler {
@@ -24,12 +25,14 @@ struct Scaler {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Owners {
+    #[serde(deserialize_with = "whole")]
     owner_references: Vec<OwnerReference>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Spec {
+    #[serde(deserialize_with = "whole")]
     scale_target_ref: Target,
 }
 

@@ -1,6 +1,7 @@
 //! The workload's PodDisruptionBudget. A pod under two budgets cannot be evicted at all, so ours gives way.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use kubewright_sdk::name::shorten;
 use kubewright_sdk::prelude::*;
@@ -10,14 +11,23 @@ use super::{Pass, Workload, WorkloadKind};
 use crate::kinds::{BUDGET, POD};
 use crate::report::Reason;
 use crate::tier::{Tier, pods_required};
+use crate::whole::whole;
 use crate::{FIELD_MANAGER, marks};
 
 const NAME_BYTES: usize = 253;
 
+/// What a pass has read of budgets so far.
+#[derive(Default)]
+pub struct Found {
+    /// The one that has the name of ours, if there is one.
+    namesake: Option<Option<Rc<Budget>>>,
+    rivals: Option<Vec<Spec>>,
+}
+
 #[derive(Deserialize)]
 struct Budget {
     metadata: BudgetMetadata,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "whole")]
     spec: Spec,
 }
 
@@ -26,6 +36,7 @@ struct Budget {
 struct BudgetMetadata {
     name: String,
     labels: Labels,
+    #[serde(deserialize_with = "whole")]
     owner_references: Vec<OwnerReference>,
     managed_fields: Vec<Manager>,
 }
@@ -36,7 +47,7 @@ struct Manager {
     manager: String,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Spec {
     /// Absent, it matches no pod; empty, every pod.
@@ -76,7 +87,7 @@ impl Budget {
 pub fn maintain(tier: &Tier, pass: &mut Pass) -> Result<()> {
     let workload = pass.workload;
     let (target, existing) = read(pass)?;
-    let ours = existing.as_ref().filter(|budget| budget.belongs_to(workload));
+    let ours = existing.as_deref().filter(|budget| budget.belongs_to(workload));
     let in_effect = match Spec::wanted(tier, workload) {
         None if tier.min_available().is_err() => ours.and_then(|budget| budget.spec.min_available.clone()),
         None => return remove(pass),
@@ -112,7 +123,7 @@ pub fn in_effect(tier: &Tier, pass: &mut Pass) -> Result<Vec<Spec>> {
     let mut budgets = rivals(pass)?.to_vec();
     match read(pass)?.1 {
         Some(namesake) if !namesake.belongs_to(pass.workload) => {}
-        Some(ours) if tier.min_available().is_err() => budgets.push(ours.spec),
+        Some(ours) if tier.min_available().is_err() => budgets.push(ours.spec.clone()),
         _ if budgets.is_empty() => budgets.extend(Spec::wanted(tier, pass.workload)),
         _ => {}
     }
@@ -123,10 +134,12 @@ fn name_for(workload: &ObjectRef) -> String {
     shorten(&format!("tier-{}-{}", workload.kind.kind.to_lowercase(), workload.key.name), NAME_BYTES)
 }
 
-fn read(pass: &Pass) -> Result<(ObjectRef, Option<Budget>), ReadError> {
+fn read(pass: &mut Pass) -> Result<(ObjectRef, Option<Rc<Budget>>), ReadError> {
     let key = pass.workload.at.key.sibling(name_for(&pass.workload.at));
-    let existing = pass.cluster.get(&BUDGET, &key)?;
-    Ok((BUDGET.at(key), existing))
+    if pass.budgets.namesake.is_none() {
+        pass.budgets.namesake = Some(pass.targets(&BUDGET).at(&key).get()?.map(Rc::new));
+    }
+    Ok((BUDGET.at(key), pass.budgets.namesake.clone().flatten()))
 }
 
 fn repair(
@@ -136,15 +149,16 @@ fn repair(
     wanted: &Spec,
     workload: &Workload,
 ) -> Option<Write> {
-    let view = |tier: Option<&str>, owners: &[OwnerReference], spec: &Spec| {
+    let view = |(tier, owners, spec): (Option<&str>, &[OwnerReference], &Spec)| {
         let labels = json!({marks::APPLIED_TIER: tier});
         json!({"metadata": {"labels": labels, "ownerReferences": owners}, "spec": spec})
     };
     let owner = OwnerReference::new(&workload.at.kind, &workload.at.key.name, &workload.metadata.uid);
-    let wanted = view(Some(tier.name()), &[OwnerReference { controller: true, ..owner }], wanted);
-    let Some(Budget { metadata, spec }) = existing else { return Some(Write::create(target, wanted)) };
-    let found = view(metadata.labels.get(marks::APPLIED_TIER).map(String::as_str), &metadata.owner_references, spec);
-    (found != wanted).then(|| Write::merge_patch(target, merge_patch_between(&found, &wanted)))
+    let owners = [OwnerReference { controller: true, ..owner }];
+    let wanted = (Some(tier.name()), &owners[..], wanted);
+    let Some(Budget { metadata, spec }) = existing else { return Some(Write::create(target, view(wanted))) };
+    let found = (metadata.labels.get(marks::APPLIED_TIER).map(String::as_str), &metadata.owner_references[..], spec);
+    (found != wanted).then(|| Write::merge_patch(target, merge_patch_between(&view(found), &view(wanted))))
 }
 
 /// The distinct labels of the pods that a selector matches.
@@ -152,23 +166,28 @@ pub fn labels_of_pods(selector: &LabelSelector, pass: &Pass) -> Result<BTreeSet<
     #[derive(Deserialize)]
     struct Pod {
         #[serde(default)]
-        metadata: Metadata,
+        metadata: Labelled,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Labelled {
+        labels: Labels,
     }
 
     let pods = pass.cluster.query(&POD).in_namespace(pass.workload.namespace()).matching(selector.compile()?);
-    let pods: Vec<Pod> = pods.project(["metadata.labels"]).list()?;
+    let pods: Vec<Pod> = pods.list()?;
     Ok(pods.into_iter().map(|pod| pod.metadata.labels).collect())
 }
 
 /// The budgets that ours must give way to: those that match the template, or a pod that ours would match.
 fn rivals<'a>(pass: &'a mut Pass) -> Result<&'a [Spec]> {
-    if pass.rivals.is_none() {
-        pass.rivals = Some(find_rivals(pass)?);
+    if pass.budgets.rivals.is_none() {
+        pass.budgets.rivals = Some(find_rivals(pass)?);
     }
-    Ok(pass.rivals.as_deref().unwrap_or_default())
+    Ok(pass.budgets.rivals.as_deref().unwrap_or_default())
 }
 
-fn find_rivals(pass: &Pass) -> Result<Vec<Spec>> {
+fn find_rivals(pass: &mut Pass) -> Result<Vec<Spec>> {
     let workload = pass.workload;
     let Some(selector) = &workload.spec.selector else { return Ok(Vec::new()) };
     let mut covered = labels_of_pods(selector, pass)?;
@@ -180,7 +199,7 @@ fn find_rivals(pass: &Pass) -> Result<Vec<Spec>> {
         let overlaps = selector.is_some_and(|selector| covered.iter().any(|labels| selector.matches(labels)));
         let is_ours = budget.metadata.name == name_for(&workload.at) && budget.belongs_to(workload);
         if overlaps && !is_ours && !is_of_younger_workload(&budget, pass)? {
-            rivals.push(budget.spec);
+            rivals.push(budget.spec.clone());
         }
     }
     Ok(rivals)
@@ -188,13 +207,18 @@ fn find_rivals(pass: &Pass) -> Result<Vec<Spec>> {
 
 /// The budgets that may match one of these sets of labels, by name. A namespace may hold a thousand of ours, so those
 /// are looked up by their selectors' terms: listing them would wake every workload for each.
-fn candidates(covered: &BTreeSet<Labels>, pass: &Pass) -> Result<BTreeMap<String, Budget>, ReadError> {
+fn candidates(covered: &BTreeSet<Labels>, pass: &mut Pass) -> Result<BTreeMap<String, Rc<Budget>>, ReadError> {
     #[derive(Deserialize)]
     struct Named {
-        metadata: Key,
+        metadata: Name,
+    }
+    #[derive(Deserialize)]
+    struct Name {
+        name: String,
     }
 
-    let nearby = || pass.cluster.query(&BUDGET).in_namespace(pass.workload.namespace());
+    let namesake = read(pass)?.1.filter(|budget| !budget.belongs_to(pass.workload));
+    let nearby = || pass.targets(&BUDGET);
     let pairs: BTreeSet<_> = covered.iter().flatten().collect();
     let by_label = pairs
         .into_iter()
@@ -202,12 +226,13 @@ fn candidates(covered: &BTreeSet<Labels>, pass: &Pass) -> Result<BTreeMap<String
     let by_operator = ["In", "NotIn", "Exists", "DoesNotExist"]
         .map(|operator| nearby().where_field("spec.selector.matchExpressions.operator", operator));
     let ours = name_for(&pass.workload.at);
-    let namesake = read(pass)?.1.filter(|budget| !budget.belongs_to(pass.workload));
     let mut found = BTreeMap::from_iter(namesake.map(|budget| (ours.clone(), budget)));
     for query in by_label.chain(by_operator).chain([nearby().matching(Selector::missing(marks::APPLIED_TIER))]) {
         // Most of these find nothing, or only our own, and names alone cost a fraction.
         if query.clone().list::<Named>()?.iter().any(|budget| budget.metadata.name != ours) {
-            found.extend(query.list::<Budget>()?.into_iter().map(|budget| (budget.metadata.name.clone(), budget)));
+            found.extend(
+                query.list::<Budget>()?.into_iter().map(|budget| (budget.metadata.name.clone(), Rc::new(budget))),
+            );
         }
     }
     Ok(found)

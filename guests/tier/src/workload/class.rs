@@ -4,39 +4,36 @@ use kubewright_sdk::name::shorten;
 use kubewright_sdk::prelude::*;
 
 use super::template::Template;
-use super::{PATIENCE, Pass};
+use super::{Change, PATIENCE, Pass};
 use crate::marks::{ORIGINAL_CLASS, REVERTS, STAMPED_CLASS, YIELDED_CLASS};
 use crate::priority_class::PriorityClass;
 use crate::report::Reason;
 
 const LABEL_VALUE_BYTES: usize = 63;
 
-pub fn stamp(name: &str, class: &PriorityClass, pass: &mut Pass) {
+pub fn stamp(name: &str, class: &PriorityClass, pass: &mut Pass) -> Option<Change> {
     let workload = pass.workload;
     let template = &workload.spec.template;
     if !workload.has_template() {
-        return;
+        return None;
     }
     if workload.has_operator() {
         pass.reasons.extend((template.spec.priority_class_name != name).then_some(Reason::OperatorOwned));
-        return;
+        return None;
     }
     if template.spec.priority.is_some_and(|priority| priority != class.value)
         || template.spec.preemption_policy.as_ref().is_some_and(|policy| policy != class.preemption_policy())
     {
         pass.reasons.insert(Reason::TemplatePinsPriority);
-        return;
+        return None;
     }
 
     let short_name = shorten(name, LABEL_VALUE_BYTES);
     let last = workload.label(STAMPED_CLASS).or(workload.label(YIELDED_CLASS));
     let renamed = last.is_some_and(|last| last != short_name);
     if template.spec.priority_class_name == name {
-        if renamed {
-            let forget = workload.relabel([REVERTS, STAMPED_CLASS, YIELDED_CLASS].map(|key| (key, None)));
-            pass.write(Write::merge_patch(&workload.at, forget));
-        }
-        return;
+        let forget = || workload.relabel([REVERTS, STAMPED_CLASS, YIELDED_CLASS].map(|key| (key, None)));
+        return renamed.then(|| Change { patch: forget(), events: Vec::new() });
     }
 
     let undone = workload.label(STAMPED_CLASS) == Some(&short_name);
@@ -49,26 +46,23 @@ pub fn stamp(name: &str, class: &PriorityClass, pass: &mut Pass) {
     ]);
     if yields {
         pass.reasons.insert(Reason::Overridden);
-        if let Some(write) = workload.patch(patch) {
-            pass.write(write);
-        }
-        return;
+        return (patch != json!({})).then_some(Change { patch, events: Vec::new() });
     }
     patch["spec"]["template"] = json!({
         "metadata": {"annotations": {ORIGINAL_CLASS: authors_class(template), STAMPED_CLASS: name}},
         "spec": {"priorityClassName": name},
     });
-    let written = pass.write(Write::merge_patch(&workload.at, patch));
     let message = format!("Set PriorityClass {name} on the pod template, which replaces the pods");
-    pass.plan.event(Event::normal("PriorityStamped", "Stamp", message).after(written));
+    let mut events = vec![Event::normal("PriorityStamped", "Stamp", message)];
     if class.preempts_unclassed_pods() && last.is_none() && workload.replicas() > 0 {
         let message = format!(
             "The new pods have priority {}. If the cluster is full, they preempt pods of lower priority, which \
              includes those in no Tier",
             class.value
         );
-        pass.plan.event(Event::warning("MayPreempt", "Stamp", message).after(written));
+        events.push(Event::warning("MayPreempt", "Stamp", message));
     }
+    Some(Change { patch, events })
 }
 
 pub fn put_back(pass: &mut Pass) {

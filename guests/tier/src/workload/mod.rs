@@ -15,8 +15,8 @@ mod template;
 
 use std::collections::BTreeSet;
 
-use kubewright_sdk::WriteId;
 use kubewright_sdk::prelude::*;
+use kubewright_sdk::{Query, WriteId};
 
 pub use self::census::Census;
 pub use self::formula::Shedding;
@@ -37,19 +37,27 @@ use crate::{Settings, marks, metrics};
 /// How often the module repeats a change that someone else keeps undoing. It bounds a fight with a GitOps tool.
 const PATIENCE: i32 = 3;
 
+/// A merge patch of the workload, and the Events that tell of it.
+#[derive(Default)]
+struct Change {
+    patch: Value,
+    events: Vec<Event>,
+}
+
 /// The planning of one workload.
 struct Pass<'a> {
     workload: &'a Workload,
     cluster: &'a Cluster,
     gauge: Gauge<'a>,
+    /// Whether the workload's Tier is in force. If not, the pass undoes what an earlier one has applied.
+    applies: bool,
     plan: Plan,
     /// The write of the label that the workload is found by later. Whatever needs undoing waits for it.
     claim: Option<WriteId>,
     reasons: BTreeSet<Reason>,
     /// Why a feature was left as it is.
     obstacle: Option<String>,
-    /// Other budgets over its pods, once they have been looked for.
-    rivals: Option<Vec<budget::Spec>>,
+    budgets: budget::Found,
     demand: Option<Demand>,
 }
 
@@ -59,11 +67,13 @@ pub fn reconcile(kind: WorkloadKind, request: &Request<Settings>, cluster: &Clus
     let tier = asked.map(|name| Tier::named(name, cluster)).transpose()?.flatten();
 
     let gauge = Gauge::new(workload.spec.template.spec.constraints(), request, cluster);
-    let (plan, claim, reasons, obstacle, rivals, demand) = Default::default();
-    let mut pass = Pass { workload: &workload, cluster, gauge, plan, claim, reasons, obstacle, rivals, demand };
+    let applies = tier.as_ref().is_some_and(Tier::is_in_force);
+    let (plan, claim, reasons, obstacle, budgets, demand) = Default::default();
+    let mut pass =
+        Pass { workload: &workload, cluster, gauge, applies, plan, claim, reasons, obstacle, budgets, demand };
     let mut report = Report::default();
     match (asked, &tier) {
-        (_, Some(tier)) if tier.is_in_force() => {
+        (_, Some(tier)) if applies => {
             let class = pass.attempt(|_| Ok(PriorityClass::of(tier, cluster)?))?.flatten();
             let complete = pass.apply(tier, class.as_ref(), !request.failed_writes.is_empty())?;
             report.generation = complete.then_some(tier.metadata.generation);
@@ -104,7 +114,7 @@ pub fn reconcile(kind: WorkloadKind, request: &Request<Settings>, cluster: &Clus
     Ok(plan)
 }
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
     /// False if some of it is left to the next pass.
     fn apply(&mut self, tier: &Tier, class: Option<&PriorityClass>, is_retry: bool) -> Result<bool> {
         let workload = self.workload;
@@ -114,24 +124,28 @@ impl Pass<'_> {
         self.demand = scaling.as_ref().map(|scaling| self.demand_at(scaling));
         // The scale would take the count back, and causes another pass.
         if !scales {
-            self.plan.writes.extend(ownership::release_contested(workload));
+            ownership::release_contested(self)?;
         }
-        let priority = if scales { Priority::Urgent } else { Priority::Normal };
-        let claim = workload.patch(workload.relabel([(marks::APPLIED_TIER, Some(tier.name().to_owned()))]));
-        self.claim = claim.map(|write| self.plan.write(write.priority(priority)));
+        let mut stamp = class.and_then(|class| class::stamp(&tier.spec.priority_class_name, class, self));
+        if workload.label(marks::APPLIED_TIER) != Some(tier.name()) {
+            // One patch does for both, unless a refusal of the class would hold up the scale, or has held up the rest.
+            let mut claim = stamp.take_if(|_| !scales && !is_retry).unwrap_or_default();
+            claim.patch["metadata"]["labels"][marks::APPLIED_TIER] = tier.name().into();
+            self.claim = Some(self.change(claim, if scales { Priority::Urgent } else { Priority::Normal }));
+        }
 
         // Only a ReplicaSet heeds deletion cost.
         let ranks = workload.kind.has_replica_sets() && scaling.as_ref().is_some_and(Scaling::is_partial);
-        let out = if ranks { vec![NodeNames::lost(self.cluster)?, NodeNames::cordoned(self.cluster)?] } else { vec![] };
+        let out = if ranks { NodeNames::lost_or_cordoned(self.cluster)? } else { NodeNames::default() };
         let base = tier.deletion_cost();
         let seconds = tier.toleration_seconds().filter(|_| replicated);
         let (mut rankings, mut complete) = (Vec::new(), true);
         for pod in self.pods()? {
-            let goes_first = out.iter().any(|nodes| nodes.includes(pod.node()));
+            let goes_first = out.includes(pod.node());
             let cost = Some(base.saturating_sub(goes_first.into()));
-            match pod.stamp(Stamp { cost, seconds }, &mut self.reasons) {
+            match pod.stamp(workload, Stamp { cost, seconds }, &mut self.reasons) {
                 Some(write) if scales && goes_first => rankings.push(self.write(write.priority(Priority::Urgent))),
-                // It would take the server's time from other workloads' scaling. This one's causes another pass.
+                // The next pass gives up the count, and cannot start until this one's slowest write has ended.
                 Some(_) if scales && !is_retry => complete = false,
                 Some(write) => _ = self.write(write.priority(Priority::Background)),
                 None => {}
@@ -144,8 +158,8 @@ impl Pass<'_> {
         if replicated {
             self.attempt(|pass| budget::maintain(tier, pass))?;
         }
-        if let Some(class) = class {
-            class::stamp(&tier.spec.priority_class_name, class, self);
+        if let Some(stamp) = stamp {
+            self.change(stamp, Priority::Normal);
         }
         if workload.kind == WorkloadKind::StatefulSet {
             self.attempt(Self::warn_of_stuck_pods)?;
@@ -197,7 +211,7 @@ impl Pass<'_> {
         if self.is_done()
             && let Some(applied) = workload.label(marks::APPLIED_TIER)
         {
-            self.plan.writes.extend(ownership::release_all(workload));
+            ownership::release_all(self)?;
             let last =
                 [marks::APPLIED_TIER, marks::OVERRIDES, marks::REVERTS, marks::STAMPED_CLASS, marks::YIELDED_CLASS];
             let write =
@@ -214,10 +228,10 @@ impl Pass<'_> {
             self.attempt(budget::remove)?;
         }
         if self.plan.writes.iter().all(|write| write.target != self.workload.at) {
-            self.plan.writes.extend(ownership::release_contested(self.workload));
+            ownership::release_contested(self)?;
         }
         for pod in self.pods()? {
-            if let Some(write) = pod.stamp(Stamp::default(), &mut self.reasons) {
+            if let Some(write) = pod.stamp(self.workload, Stamp::default(), &mut self.reasons) {
                 self.write(write.priority(Priority::Background));
             }
         }
@@ -230,11 +244,24 @@ impl Pass<'_> {
     }
 
     fn pods(&mut self) -> Result<Vec<pods::Pod>> {
-        Ok(self.attempt(|pass| Ok(pods::of(pass.workload, pass.cluster)?))?.unwrap_or_default())
+        Ok(self.attempt(|pass| Ok(pods::of(pass)?))?.unwrap_or_default())
+    }
+
+    /// Reads objects that the pass may write, in the workload's namespace. What it applies to them needs no second look.
+    /// Undoing does, since only a pass that finds nothing left is done.
+    fn targets(&self, kind: &Kind) -> Query<'a> {
+        let query = self.cluster.query(kind).in_namespace(self.workload.namespace());
+        if self.applies { query.ignoring_own_writes() } else { query }
     }
 
     fn is_done(&self) -> bool {
         self.plan.writes.is_empty() && self.obstacle.is_none()
+    }
+
+    fn change(&mut self, Change { patch, events }: Change, priority: Priority) -> WriteId {
+        let written = self.write(Write::merge_patch(&self.workload.at, patch).priority(priority));
+        self.plan.events.extend(events.into_iter().map(|event| event.after(written)));
+        written
     }
 
     fn write(&mut self, write: Write) -> WriteId {

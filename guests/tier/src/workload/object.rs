@@ -1,11 +1,10 @@
 //! A Deployment, StatefulSet, DaemonSet or Rollout, as far as a Tier cares.
 
-use kubewright_sdk::OwnerReference;
 use kubewright_sdk::prelude::*;
 
-use super::ownership::ManagedFields;
 use super::template::{Template, WorkloadRef};
 use crate::kinds;
+use crate::whole::whole;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum WorkloadKind {
@@ -61,8 +60,14 @@ pub struct WorkloadMetadata {
     pub creation_timestamp: Option<Timestamp>,
     deletion_timestamp: Option<Timestamp>,
     pub labels: Labels,
-    owner_references: Vec<OwnerReference>,
-    pub managed_fields: Vec<ManagedFields>,
+    owner_references: Vec<Owner>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Owner {
+    pub uid: String,
+    pub controller: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -70,8 +75,10 @@ pub struct WorkloadMetadata {
 pub struct Spec {
     replicas: Option<i32>,
     /// Only a Rollout may lack one.
+    #[serde(deserialize_with = "whole")]
     pub selector: Option<LabelSelector>,
     pub template: Template,
+    #[serde(deserialize_with = "whole")]
     workload_ref: Option<WorkloadRef>,
     ordinals: Numbering,
     persistent_volume_claim_retention_policy: RetentionPolicy,

@@ -3,13 +3,25 @@
 
 use kubewright_sdk::prelude::*;
 
-use super::Workload;
+use super::Pass;
 use crate::FIELD_MANAGER;
+
+#[derive(Deserialize)]
+struct Managed {
+    metadata: Managers,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Managers {
+    uid: String,
+    managed_fields: Vec<ManagedFields>,
+}
 
 /// It has no time, which would change with every write of the status.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct ManagedFields {
+struct ManagedFields {
     manager: String,
     fields_v1: OwnedFields,
 }
@@ -44,8 +56,8 @@ struct Branch {
 }
 
 /// Gives up the count and the class. The template's annotations stay ours: an apply removes a map that nobody owns.
-pub fn release_contested(workload: &Workload) -> Option<Write> {
-    cut(workload, |spec| {
+pub fn release_contested(pass: &mut Pass) -> Result<()> {
+    cut(pass, |spec| {
         if spec.template.metadata.is_none() {
             // An empty `f:spec` would claim all of `spec`.
             return vec!["f:spec"];
@@ -56,17 +68,21 @@ pub fn release_contested(workload: &Workload) -> Option<Write> {
 }
 
 /// Gives up all of `spec`.
-pub fn release_all(workload: &Workload) -> Option<Write> {
-    cut(workload, |_| vec!["f:spec"])
+pub fn release_all(pass: &mut Pass) -> Result<()> {
+    cut(pass, |_| vec!["f:spec"])
 }
 
 /// Any write may reorder the entries, so this must be the plan's first to the workload.
-fn cut(workload: &Workload, branches: impl Fn(&OwnedSpec) -> Vec<&'static str>) -> Option<Write> {
+fn cut(pass: &mut Pass, branches: impl Fn(&OwnedSpec) -> Vec<&'static str>) -> Result<()> {
+    let workload = pass.workload;
+    let found: Option<Managed> = pass.targets(&workload.at.kind).at(&workload.at.key).get()?;
+    let Some(Managed { metadata }) = found.filter(|it| it.metadata.uid == workload.metadata.uid) else { return Ok(()) };
     let mut steps = Vec::new();
-    for (index, entry) in workload.metadata.managed_fields.iter().enumerate() {
+    for (index, entry) in metadata.managed_fields.iter().enumerate() {
         for branch in entry.fields_v1.spec.iter().filter(|_| entry.manager == FIELD_MANAGER).flat_map(&branches) {
             steps.push(json!({"op": "remove", "path": format!("/metadata/managedFields/{index}/fieldsV1/{branch}")}));
         }
     }
-    (!steps.is_empty()).then(|| Write::json_patch(&workload.at, steps.into()))
+    pass.plan.writes.extend((!steps.is_empty()).then(|| Write::json_patch(&workload.at, steps.into())));
+    Ok(())
 }

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use kubewright_sdk::merge_patch_between;
 use kubewright_sdk::prelude::*;
 
-use super::Workload;
+use super::object::Owner;
+use super::{Pass, Workload};
 use crate::constraints::NODE_DOWN_TAINTS;
 use crate::report::Reason;
 use crate::{kinds, marks};
@@ -21,11 +22,20 @@ pub struct Stamp {
 
 #[derive(Deserialize)]
 pub struct Pod {
-    metadata: Metadata,
+    metadata: PodMetadata,
     #[serde(default)]
     spec: Spec,
     #[serde(default)]
     status: PodStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodMetadata {
+    name: String,
+    deletion_timestamp: Option<Timestamp>,
+    annotations: Labels,
+    owner_references: Vec<Owner>,
 }
 
 #[derive(Default, Deserialize)]
@@ -75,30 +85,43 @@ impl PodStatus {
 type Originals = BTreeMap<String, Value>;
 
 /// The workload's pods, by controller references, less those that are finished or terminating.
-pub fn of(workload: &Workload, cluster: &Cluster) -> Result<Vec<Pod>, ReadError> {
-    #[derive(Deserialize)]
-    struct ReplicaSet {
-        metadata: Metadata,
-    }
-
-    let owned = |kind, uid: &str| cluster.query(kind).in_namespace(workload.namespace()).owned_by(uid);
-    let controlled = |metadata: &Metadata, uid: &str| metadata.controller().is_some_and(|owner| owner.uid == uid);
-    let (replica_set, pod) = (kinds::REPLICA_SET, kinds::POD);
-    let mut owners = vec![workload.metadata.uid.clone()];
-    if workload.kind.has_replica_sets() {
-        let uid = &workload.metadata.uid;
-        let sets: Vec<ReplicaSet> =
-            owned(&replica_set, uid).project(["metadata.uid", "metadata.ownerReferences"]).list()?;
-        owners = sets.into_iter().filter(|set| controlled(&set.metadata, uid)).map(|set| set.metadata.uid).collect();
-    }
+pub fn of(pass: &Pass) -> Result<Vec<Pod>, ReadError> {
+    let workload = pass.workload;
+    let owners =
+        if workload.kind.has_replica_sets() { replica_sets(pass)? } else { vec![workload.metadata.uid.clone()] };
     let mut pods = Vec::new();
     for uid in &owners {
-        let query = owned(&pod, uid).only_keys("metadata.annotations", [marks::DELETION_COST, marks::ORIGINAL]);
-        let found: Vec<Pod> = query.only_keys("metadata.labels", [""; 0]).list()?;
-        pods.extend(found.into_iter().filter(|pod| controlled(&pod.metadata, uid)));
+        let query = pass.targets(&kinds::POD).owned_by(uid);
+        let found: Vec<Pod> =
+            query.only_keys("metadata.annotations", [marks::DELETION_COST, marks::ORIGINAL]).list()?;
+        pods.extend(found.into_iter().filter(|pod| is_controlled_by(uid, &pod.metadata.owner_references)));
     }
-    pods.retain(|pod| !pod.metadata.is_deleting() && !pod.status.is_finished());
+    pods.retain(|pod| pod.metadata.deletion_timestamp.is_none() && !pod.status.is_finished());
     Ok(pods)
+}
+
+/// The UIDs of the workload's ReplicaSets.
+fn replica_sets(Pass { workload, cluster, .. }: &Pass) -> Result<Vec<String>, ReadError> {
+    #[derive(Deserialize)]
+    struct ReplicaSet {
+        metadata: SetMetadata,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct SetMetadata {
+        uid: String,
+        owner_references: Vec<Owner>,
+    }
+
+    let uid = &workload.metadata.uid;
+    let sets: Vec<ReplicaSet> =
+        cluster.query(&kinds::REPLICA_SET).in_namespace(workload.namespace()).owned_by(uid).list()?;
+    let controlled = sets.into_iter().filter(|set| is_controlled_by(uid, &set.metadata.owner_references));
+    Ok(controlled.map(|set| set.metadata.uid).collect())
+}
+
+fn is_controlled_by(uid: &str, owners: &[Owner]) -> bool {
+    owners.iter().find(|owner| owner.controller).is_some_and(|owner| owner.uid == uid)
 }
 
 impl Pod {
@@ -107,8 +130,8 @@ impl Pod {
     }
 
     /// The patch that gives the pod this stamp, if it needs one.
-    pub fn stamp(&self, stamp: Stamp, reasons: &mut BTreeSet<Reason>) -> Option<Write> {
-        let saved = self.metadata.annotation(marks::ORIGINAL).and_then(|text| serde_json::from_str(text).ok());
+    pub fn stamp(&self, workload: &Workload, stamp: Stamp, reasons: &mut BTreeSet<Reason>) -> Option<Write> {
+        let saved = self.metadata.annotations.get(marks::ORIGINAL).and_then(|text| serde_json::from_str(text).ok());
         let mut originals: Originals = saved.unwrap_or_default();
         // Putting back what the server refuses would fail for ever, and keep the workload from leaving.
         originals.retain(|key, value| match key.as_str() {
@@ -116,7 +139,7 @@ impl Pod {
             taint => NODE_DOWN_TAINTS.contains(&taint) && (value.is_null() || value.is_i64()),
         });
 
-        let mut cost = json!(self.metadata.annotation(marks::DELETION_COST));
+        let mut cost = json!(self.metadata.annotations.get(marks::DELETION_COST));
         replace(&mut cost, stamp.cost.map(|cost| cost.to_string().into()), marks::DELETION_COST, &mut originals);
 
         let mut tolerations = self.spec.tolerations.clone();
@@ -134,7 +157,10 @@ impl Pod {
         (annotations != self.metadata.annotations || tolerations != self.spec.tolerations).then(|| {
             let [before, after] = [(&self.metadata.annotations, &self.spec.tolerations), (&annotations, &tolerations)]
                 .map(|(marks, list)| json!({"metadata": {"annotations": marks}, "spec": {"tolerations": list}}));
-            Write::merge_patch(kinds::POD.at(self.metadata.key()), merge_patch_between(&before, &after))
+            Write::merge_patch(
+                kinds::POD.at(workload.at.key.sibling(&self.metadata.name)),
+                merge_patch_between(&before, &after),
+            )
         })
     }
 }

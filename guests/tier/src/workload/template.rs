@@ -5,6 +5,7 @@ use kubewright_sdk::prelude::*;
 use crate::constraints::{Constraints, NODE_DOWN_TAINTS, NodeSelector, Toleration};
 use crate::kinds::{DEPLOYMENT, REPLICA_SET};
 use crate::requests::{self, Amounts, Container, Resources};
+use crate::whole::whole;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -29,8 +30,10 @@ pub struct PodSpec {
     node_name: String,
     node_selector: Labels,
     affinity: Affinity,
+    #[serde(deserialize_with = "whole")]
     tolerations: Vec<Toleration>,
     runtime_class_name: String,
+    #[serde(deserialize_with = "whole")]
     resources: Resources,
     init_containers: Vec<Container>,
     containers: Vec<Container>,
@@ -43,8 +46,9 @@ struct Affinity {
 }
 
 #[derive(Default, Deserialize)]
+#[serde(default)]
 struct NodeAffinity {
-    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution", deserialize_with = "whole")]
     required: Option<NodeSelector>,
 }
 

@@ -9,6 +9,7 @@ mod leaving;
 mod nodes;
 mod ordinals;
 mod owners;
+mod passes;
 mod permissions;
 mod pools;
 mod property;
