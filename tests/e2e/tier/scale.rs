@@ -61,8 +61,7 @@ pub fn in_a_large_cluster_shedding_overtakes_stamping_and_a_change_runs_only_its
     eventually_eq("the repair", || pods.field("w7-0", "/metadata/annotations")[COST].take(), "500");
     host.wait_idle();
     let after = calls(&host);
-    // One call repairs the pod, and one sees the repair.
-    assert!(after[0] - before[0] <= 2, "{before:?}, then {after:?}");
+    assert_eq!(after[0] - before[0], 1, "{before:?}, then {after:?}");
     assert_eq!(after[1..], before[1..]);
 }
 
