@@ -51,7 +51,8 @@ func init() { kw.Register(module) }
 func main() {}
 
 func reconcile(ctx *kw.Context, req kw.Request) error {
-	greeting, err := greetings.Get(ctx, req.Key)
+	// The status that this call writes is no reason for another call.
+	greeting, err := greetings.Get(ctx, req.Key, kw.IgnoringOwnWrites())
 	if err != nil {
 		return kw.IgnoreNotFound(err) // If it is gone, the garbage collector takes its ConfigMaps.
 	}

@@ -57,7 +57,7 @@ func (r Resource[T]) SetChildren(ctx *Context, owner Owner, wanted ...*T) ([]*Wr
 	if uid == "" {
 		return nil, fmt.Errorf("the owner %s was not read with its metadata.uid", owner.reference.Name)
 	}
-	existing, err := Resource[child]{kind: r.kind, projection: childProjection}.List(ctx,
+	existing, err := Resource[child]{kind: r.kind, projection: childProjection}.List(ctx, IgnoringOwnWrites(),
 		InNamespace(owner.namespace), MatchingLabels(owner.labels), MatchingField("metadata.ownerReferences.uid", string(uid)))
 	if err != nil {
 		return nil, err

@@ -135,6 +135,12 @@ var alwaysRead = parsePaths([]string{
 	"metadata.namespace", "metadata.name", "metadata.uid", "metadata.deletionTimestamp", "metadata.finalizers",
 })
 
+// IgnoringOwnWrites keeps the changes that this call's writes make to the result from running the subject again. That
+// saves a call, if the plan would be the same after them.
+func IgnoringOwnWrites() Option {
+	return func(query *contract.Query) { query.Consistency = contract.IgnoringOwnWrites }
+}
+
 // Untracked reads the cache, but a change does not run the subject again.
 func Untracked() Option {
 	return func(query *contract.Query) { query.Consistency = contract.Untracked }

@@ -14,6 +14,7 @@ export class ReadError extends Error {
 }
 
 const OPTIONS = ["namespace", "namespaces", "name", "labels", "selector", "where", "fields", "consistency", "account"];
+const CONSISTENCIES = ["tracked", "ignoring-own-writes", "untracked", "live"];
 
 /**
  * @param {any} query
@@ -30,7 +31,8 @@ export function read(query, options, run) {
   if ("selector" in options) query.matching(requirements(options.selector));
   for (const [field, value] of pairs(options.where ?? {})) query.whereField(path(field), value);
   if (options.fields) query.project(strings(options.fields).map(path));
-  if (options.consistency) query.withConsistency(oneOf(options.consistency, ["tracked", "untracked", "live"]));
+  if (options.consistency === "ignoring-own-writes") query.ignoreOwnWrites();
+  else if (options.consistency) query.withConsistency(oneOf(options.consistency, CONSISTENCIES));
   if ("account" in options) query.asAccount(account(options.account));
   try {
     const answer = run(query);

@@ -163,7 +163,8 @@ export class Resource {
   setChildren(ctx, owner, wanted) {
     const { namespace, labels, reference } = owner;
     const where = { "metadata.ownerReferences.uid": reference.uid };
-    const existing = this.list(ctx, { namespace, labels, where, fields: ["metadata.ownerReferences"] });
+    const children = { namespace, labels, where, fields: ["metadata.ownerReferences"] };
+    const existing = this.list(ctx, { ...children, consistency: "ignoring-own-writes" });
     const bodies = wanted.map((body) => ({ ...body, metadata: owner.mark(body.metadata) }));
     const applies = bodies.map((body) => this.apply(ctx, body, { force: true }));
     /** @param {Json} object */

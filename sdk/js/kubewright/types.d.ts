@@ -25,7 +25,7 @@ export interface ReadOptions {
   where?: Record<string, string>;
   /** The only fields to fetch. A change to another does not run the subject again. */
   fields?: string[];
-  consistency?: "tracked" | "untracked" | "live";
+  consistency?: "tracked" | "ignoring-own-writes" | "untracked" | "live";
   /** Answers only if this ServiceAccount may read it. */
   account?: Key;
 }

@@ -41,7 +41,7 @@ class ReadOptions(TypedDict, total=False):
     """Values that fields must have: `{"spec.nodeName": node}`."""
     fields: Iterable[str]
     """The only fields to fetch. A change to another does not run the subject again."""
-    consistency: Literal["tracked", "untracked", "live"]
+    consistency: Literal["tracked", "ignoring-own-writes", "untracked", "live"]
     account: tuple[str | None, str]
     """Answers only if the ServiceAccount with this key may read it."""
 
@@ -83,7 +83,9 @@ def _narrow(query: cluster.Query, options: ReadOptions) -> None:
         query.where_field(path(field), text(value))
     if "fields" in options:
         query.project(paths(options["fields"]))
-    if "consistency" in options:
+    if options.get("consistency") == "ignoring-own-writes":
+        query.ignore_own_writes()
+    elif "consistency" in options:
         query.with_consistency(cluster.Consistency[options["consistency"].upper()])
     if "account" in options:
         query.as_account(Account(*map(text, options["account"])))

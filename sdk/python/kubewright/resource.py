@@ -183,6 +183,7 @@ class Resource:
             labels=owner.labels,
             where={"metadata.ownerReferences.uid": uid},
             fields=["metadata.ownerReferences"],
+            consistency="ignoring-own-writes",
         )
         bodies = [{**body, "metadata": owner.mark(body["metadata"])} for body in wanted]
         applies = [self.apply(ctx, body, force=True) for body in bodies]

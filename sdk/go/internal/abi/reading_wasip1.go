@@ -94,7 +94,10 @@ func lowerQuery(query contract.Query) (handle uint32) {
 		address, length := lowerPaths(query.Projection)
 		queryProject(handle, address, length)
 	}
-	if query.Consistency != contract.Tracked {
+	switch query.Consistency {
+	case contract.IgnoringOwnWrites:
+		queryIgnoreOwnWrites(handle)
+	case contract.Untracked, contract.Live:
 		queryWithConsistency(handle, uint32(query.Consistency))
 	}
 	if query.Account != nil {
@@ -132,6 +135,9 @@ func queryProject(query, paths, length uint32)
 
 //go:wasmimport kubewright:controller/cluster@1.2.0 [method]query.with-consistency
 func queryWithConsistency(query, consistency uint32)
+
+//go:wasmimport kubewright:controller/cluster@1.2.0 [method]query.ignore-own-writes
+func queryIgnoreOwnWrites(query uint32)
 
 //go:wasmimport kubewright:controller/cluster@1.2.0 [method]query.as-account
 func queryAsAccount(query uint32, namespace, name string)

@@ -50,6 +50,8 @@ const (
 	Tracked Consistency = iota
 	Untracked
 	Live
+	// IgnoringOwnWrites is no case of the WIT's enum, but a method of its query.
+	IgnoringOwnWrites
 )
 
 // FieldTest asks for a value at a path.
