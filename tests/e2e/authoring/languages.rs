@@ -77,6 +77,7 @@ fn check(language: &Language) {
         check_randomness_and_the_log(api, host);
         check_an_exception(api, language, &probe);
         check_reads_and_plans(api);
+        check_that_only_other_writers_wake_a_read_that_ignores_its_own(api, host);
     });
 }
 
@@ -127,4 +128,14 @@ fn check_reads_and_plans(api: &Api) {
     });
     assert_eq!(ask(api, "refused", "refused"), json!({"failed": "nowhere 404 NotFound"}));
     assert_eq!(ask(api, "later", "wait"), Value::Null);
+}
+
+/// The probe counts the ConfigMaps with a label, and its answer has that label too.
+fn check_that_only_other_writers_wake_a_read_that_ignores_its_own(api: &Api, host: &Host) {
+    let found = || api.objects("v1", "ConfigMap").within("default").field("count-answer", "/data/found");
+    ask(api, "count", "count");
+    host.wait_idle();
+    assert_eq!(found(), "0");
+    config_map(api, "counted", json!({"labels": {"counted": "yes"}}), json!({}));
+    eventually_eq("the count", found, "2");
 }

@@ -62,6 +62,12 @@ func probe(ctx *kw.Context, req kw.Request) error {
 		for _, failed := range req.FailedWrites {
 			answer(map[string]string{"failed": fmt.Sprint(failed.Target.Key.Namespace, " ", failed.Code, " ", failed.Reason)})
 		}
+	case "count":
+		counted := map[string]string{"counted": "yes"}
+		found := must(configMaps.List(ctx, kw.MatchingLabels(counted), kw.IgnoringOwnWrites()))
+		count := configMap("default", req.Name+"-answer", map[string]string{"found": fmt.Sprint(len(found))})
+		count.Labels = counted
+		configMaps.Apply(ctx, count)
 	case "survey":
 		answer(survey(ctx))
 		merged := configMaps.MergePatch(ctx, req.Key, map[string]any{"data": map[string]any{"merged": "yes", "old": nil}})

@@ -31,6 +31,11 @@ function probe(ctx, key) {
     for (const { target, code, reason } of ctx.failedWrites) {
       answer({ failed: `${target.key.namespace} ${code} ${reason}` });
     }
+  } else if (sort === "count") {
+    const labels = { counted: "yes" };
+    const found = configMaps.list(ctx, { labels, consistency: "ignoring-own-writes" });
+    const metadata = { namespace: "default", name: `${key.name}-answer`, labels };
+    configMaps.apply(ctx, { metadata, data: { found: String(found.length) } });
   } else if (sort === "survey") {
     answer(survey(ctx));
     const merged = configMaps.mergePatch(ctx, key, { data: { merged: "yes", old: null } });

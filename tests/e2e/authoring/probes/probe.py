@@ -43,6 +43,15 @@ def probe(ctx, key):
             CONFIG_MAPS.apply(ctx, config_map("nowhere", "lost", {}))
             for failed in ctx.failed_writes:
                 answer(failed=f"{failed.key.namespace} {failed.code} {failed.reason}")
+        case "count":
+            labels = {"counted": "yes"}
+            found = CONFIG_MAPS.list(
+                ctx, labels=labels, consistency="ignoring-own-writes"
+            )
+            data = {"found": str(len(found))}
+            count = config_map("default", f"{key.name}-answer", data)
+            count["metadata"]["labels"] = labels
+            CONFIG_MAPS.apply(ctx, count)
         case "survey":
             answer(**survey(ctx))
             patch = {"data": {"merged": "yes", "old": None}}
