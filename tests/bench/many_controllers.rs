@@ -110,7 +110,8 @@ impl Fleet {
             }
             greeting
         };
-        create(api, self.names.iter().flat_map(|name| (0..GREETINGS_EACH).map(move |index| greeting(name, index))));
+        let indexes = 0..self.names.len() * GREETINGS_EACH;
+        create(api, indexes.map(|index| greeting(&self.names[index / GREETINGS_EACH], index)));
     }
 
     fn verify(&self, api: &Api) -> Result<(), String> {
