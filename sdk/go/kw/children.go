@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"kubewright.dev/sdk/internal/contract"
 )
 
@@ -41,10 +42,15 @@ func (o Owner) Child(name string) metav1.ObjectMeta {
 
 type child struct {
 	Metadata struct {
-		Namespace       string                  `json:"namespace"`
-		Name            string                  `json:"name"`
-		OwnerReferences []metav1.OwnerReference `json:"ownerReferences"`
+		Namespace       string       `json:"namespace"`
+		Name            string       `json:"name"`
+		OwnerReferences []childOwner `json:"ownerReferences"`
 	} `json:"metadata"`
+}
+
+type childOwner struct {
+	UID        types.UID `json:"uid"`
+	Controller bool      `json:"controller"`
 }
 
 var childProjection = projectionOf(reflect.TypeFor[child]())
@@ -65,7 +71,7 @@ func (r Resource[T]) SetChildren(ctx *Context, owner Owner, wanted ...*T) ([]*Wr
 	var applies []*Write
 	kept := map[Key]bool{}
 	for _, object := range wanted {
-		key, body := r.manifest(ctx, object)
+		key, body, metadata := r.open(ctx, object)
 		if key.Namespace == "" {
 			key.Namespace = owner.namespace
 		}
@@ -73,31 +79,30 @@ func (r Resource[T]) SetChildren(ctx *Context, owner Owner, wanted ...*T) ([]*Wr
 			// The garbage collector would delete it at once.
 			return nil, fmt.Errorf("%s %s is not in its owner's namespace, %s", r.kind.Kind, key, owner.namespace)
 		}
-		if err := owner.mark(body["metadata"].(map[string]any)); err != nil {
+		if err := owner.mark(&metadata); err != nil {
 			return nil, err
 		}
 		kept[key] = true
-		applies = append(applies, r.write(ctx, key, contract.Apply, body).Force())
+		applies = append(applies, r.write(ctx, key, contract.Apply, r.manifest(body, metadata)).Force())
 	}
-	controls := func(o metav1.OwnerReference) bool { return o.UID == uid && o.Controller != nil && *o.Controller }
 	for _, object := range existing {
 		key := Key{Namespace: object.Metadata.Namespace, Name: object.Metadata.Name}
-		if !kept[key] && slices.ContainsFunc(object.Metadata.OwnerReferences, controls) {
+		if !kept[key] && slices.Contains(object.Metadata.OwnerReferences, childOwner{uid, true}) {
 			r.Delete(ctx, key).After(applies...)
 		}
 	}
 	return applies, nil
 }
 
-func (o Owner) mark(metadata map[string]any) error {
-	metadata["ownerReferences"] = []metav1.OwnerReference{o.reference}
+func (o Owner) mark(metadata *members) error {
+	metadata.set("ownerReferences", reflect.ValueOf([]metav1.OwnerReference{o.reference}))
 	if len(o.labels) == 0 {
 		return nil
 	}
-	labels, err := members(metadata["labels"])
+	labels, err := membersOf(metadata.get("labels"))
 	for key, value := range o.labels {
-		labels[key] = value
+		labels.set(key, reflect.ValueOf(value))
 	}
-	metadata["labels"] = labels
+	metadata.set("labels", reflect.ValueOf(labels))
 	return err
 }

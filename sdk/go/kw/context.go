@@ -27,23 +27,30 @@ type Context struct {
 // NewContext is for package kwtest.
 func NewContext(call contract.Call) *Context { return &Context{Now: call.Now, host: call.Host} }
 
-func newContext(call contract.Call, defaults any) (*Context, error) {
-	ctx := NewContext(call)
-	if defaults == nil {
-		return ctx, nil
+// copyDefaults gives a pointer to a copy of the default settings, or nil if there are none. It goes through JSON, so
+// that decoding into it changes none of their maps and pointers.
+func (m Module) copyDefaults() (any, error) {
+	if m.Settings == nil {
+		return nil, nil
 	}
-	// The defaults are copied through JSON, so that decoding changes none of their maps and pointers.
-	copied, err := json.Marshal(defaults)
-	settings := reflect.New(reflect.TypeOf(defaults))
-	for _, layer := range [][]byte{copied, call.Settings} {
-		if err == nil {
-			err = decode(layer, settings.Interface())
-		}
+	encoded, err := json.Marshal(m.Settings)
+	if err != nil {
+		return nil, err
+	}
+	copied := reflect.New(reflect.TypeOf(m.Settings)).Interface()
+	return copied, decode(encoded, copied)
+}
+
+func (g guest) newContext(call contract.Call) (*Context, error) {
+	ctx := NewContext(call)
+	settings, err := g.copyDefaults()
+	if settings != nil && err == nil {
+		err = decode(call.Settings, settings)
+		ctx.settings = reflect.ValueOf(settings).Elem().Interface()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the settings are wrong: %w", err)
 	}
-	ctx.settings = settings.Elem().Interface()
 	return ctx, nil
 }
 

@@ -5,8 +5,7 @@ import (
 	"errors"
 	"iter"
 	"reflect"
-	"slices"
-	"strings"
+	"strconv"
 
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
@@ -47,6 +46,8 @@ func (e *encoder) value(value reflect.Value) {
 		e.out = append(e.out, "null"...)
 	case kind == reflect.Pointer || kind == reflect.Interface:
 		e.value(value.Elem())
+	case value.Type() == reflect.TypeFor[members]():
+		e.members(value.Interface().(members))
 	case encodesItself(value.Type()):
 		e.standard(value)
 	case kind == reflect.Struct:
@@ -60,14 +61,7 @@ func (e *encoder) value(value reflect.Value) {
 		}
 		e.out = append(e.out, '}')
 	case kind == reflect.Map && !value.IsNil() && value.Type().Key().Kind() == reflect.String:
-		e.out = append(e.out, '{')
-		keys := value.MapKeys()
-		slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
-		for _, key := range keys {
-			e.key(key.String())
-			e.value(value.MapIndex(key))
-		}
-		e.out = append(e.out, '}')
+		e.members(entriesOf(value))
 	case kind == reflect.Slice && !value.IsNil() && value.Type().Elem().Kind() != reflect.Uint8:
 		e.out = append(e.out, '[')
 		for i := range value.Len() {
@@ -79,9 +73,22 @@ func (e *encoder) value(value reflect.Value) {
 		e.out = append(e.out, ']')
 	case kind == reflect.String && value.Type() != reflect.TypeFor[json.Number]():
 		e.text(value.String())
+	case kind == reflect.Bool:
+		e.out = strconv.AppendBool(e.out, value.Bool())
+	case value.CanInt():
+		e.out = strconv.AppendInt(e.out, value.Int(), 10)
 	default:
 		e.standard(value)
 	}
+}
+
+func (e *encoder) members(object members) {
+	e.out = append(e.out, '{')
+	for _, member := range object {
+		e.key(member.name)
+		e.value(member.value)
+	}
+	e.out = append(e.out, '}')
 }
 
 func (e *encoder) key(name string) {
@@ -121,29 +128,6 @@ func addressed(value reflect.Value) any {
 		value = value.Addr()
 	}
 	return value.Interface()
-}
-
-// members opens one level of a value that encodes as a JSON object, so that its fields can be read and replaced.
-func members(object any) (map[string]any, error) {
-	opened := map[string]any{}
-	value := reflect.Indirect(reflect.ValueOf(object))
-	if value.Kind() == reflect.Struct && !encodesItself(value.Type()) {
-		for field, inner := range setFields(value, false) {
-			opened[field.name] = inner.Interface()
-		}
-		return opened, nil
-	}
-	if value.Kind() == reflect.Map && value.Type().Key().Kind() == reflect.String && !encodesItself(value.Type()) {
-		for entries := value.MapRange(); entries.Next(); {
-			opened[entries.Key().String()] = entries.Value().Interface()
-		}
-		return opened, nil
-	}
-	encoded, err := encode(object)
-	if err == nil && string(encoded) != "null" {
-		err = decode(encoded, &opened)
-	}
-	return opened, err
 }
 
 func setFields(value reflect.Value, keepStructs bool) iter.Seq2[*field, reflect.Value] {

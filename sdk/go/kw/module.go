@@ -97,10 +97,13 @@ func (r Reconciler) Serial() Reconciler {
 	return r
 }
 
-// Guest is the module as the host and package kwtest call it.
-func (m Module) Guest() contract.Guest { return guest{m} }
+// Guest is the module as package kwtest calls it.
+func (m Module) Guest() contract.Guest { return guest{m, m.copyDefaults} }
 
-type guest struct{ module Module }
+type guest struct {
+	module       Module
+	copyDefaults func() (any, error)
+}
 
 // run gives a function the module as its settings make it, and turns a panic into an error.
 func (g guest) run(call contract.Call, work func(*Context, Module) error) (err error) {
@@ -110,7 +113,7 @@ func (g guest) run(call contract.Call, work func(*Context, Module) error) (err e
 			err = fmt.Errorf("panic: %v%s", cause, panicSite())
 		}
 	}()
-	ctx, err := newContext(call, g.module.Settings)
+	ctx, err := g.newContext(call)
 	if err != nil {
 		return err
 	}

@@ -109,7 +109,12 @@ func Named(name string) Option { return func(query *contract.Query) { query.Name
 
 // MatchingLabels reads objects that have all these labels.
 func MatchingLabels(set map[string]string) Option {
-	return MatchingSelector(labels.SelectorFromValidatedSet(set))
+	terms := make([]contract.Requirement, 0, len(set))
+	for key, value := range set {
+		terms = append(terms, contract.Requirement{Key: key, Operator: contract.OneOf, Values: []string{value}})
+	}
+	sortByKey(terms)
+	return func(query *contract.Query) { query.Selector = append(query.Selector, terms...) }
 }
 
 // MatchingSelector reads objects that match. metav1.LabelSelectorAsSelector makes a selector from a spec.
@@ -176,6 +181,10 @@ func requirements(selector labels.Selector) []contract.Requirement {
 		}
 		converted = append(converted, contract.Requirement{Key: term.Key(), Operator: operator, Values: term.Values().List()})
 	}
-	slices.SortStableFunc(converted, func(a, b contract.Requirement) int { return strings.Compare(a.Key, b.Key) })
+	sortByKey(converted)
 	return converted
+}
+
+func sortByKey(terms []contract.Requirement) {
+	slices.SortStableFunc(terms, func(a, b contract.Requirement) int { return strings.Compare(a.Key, b.Key) })
 }

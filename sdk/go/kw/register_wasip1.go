@@ -7,5 +7,7 @@ import (
 
 func export(module Module) {
 	warmUp(module)
-	abi.Export(module.Guest())
+	// Each call has its own copy of the snapshot, so one copy of the defaults serves them all.
+	defaults, err := module.copyDefaults()
+	abi.Export(guest{module, func() (any, error) { return defaults, err }})
 }

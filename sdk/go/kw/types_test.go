@@ -116,10 +116,12 @@ func TestWhatIsSetEncodesAsInTheStandardLibrary(t *testing.T) {
 		Keyed  map[int]float64
 		Empty  []map[string]any
 		When   metav1.Time
+		Plain  []any
 	}{
 		shared{"red"},
 		map[string][]string{"a\"{": {"", "\\", "\n\x00", "Grüße €", "\xff", "{"}, "b": nil},
 		1 << 60, "1.5", map[int]float64{1: 0.1}, []map[string]any{{}, nil}, metav1.Unix(1, 0),
+		[]any{true, false, int8(-8), int64(-1 << 50), uint64(1 << 50), 0.5},
 	}
 	want, err := json.Marshal(value)
 	if err != nil {
@@ -137,6 +139,24 @@ func TestAnUnstructuredCanBeWritten(t *testing.T) {
 	object.SetResourceVersion("7")
 	NewResource[unstructured.Unstructured]("v1", "Node", "nodes").Apply(ctx, object)
 	assertJSON(t, json.RawMessage(ctx.plan.Writes[0].Body), `{apiVersion: v1, kind: Node, metadata: {name: a}}`)
+}
+
+func TestAChildIsMarkedInItsWriteAndNotInTheCallersObject(t *testing.T) {
+	object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "old", Labels: map[string]string{"z": "1", "by": "me"}}}
+	before := object.DeepCopy()
+	configMaps := NewResource[corev1.ConfigMap]("v1", "ConfigMap", "configmaps")
+	_, body, metadata := configMaps.open(&Context{}, object)
+	if err := configMaps.Owner(&metav1.ObjectMeta{Name: "o", UID: "u"}).Labelled("by", "us").mark(&metadata); err != nil {
+		t.Fatal(err)
+	}
+	want := `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"labels":{"by":"us","z":"1"},"name":"a",` +
+		`"ownerReferences":[{"apiVersion":"v1","kind":"ConfigMap","name":"o","uid":"u","controller":true}]}}`
+	if got := string(encoded(t, encode, configMaps.manifest(body, metadata))); got != want {
+		t.Errorf("got %s", got)
+	}
+	if !reflect.DeepEqual(object, before) {
+		t.Errorf("the object became %v", object)
+	}
 }
 
 func TestEmptyingAStructInAMutationKeepsTheStruct(t *testing.T) {

@@ -3,6 +3,7 @@ package kw
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,24 +21,24 @@ type Write struct {
 // Apply plans a server-side apply, which creates the object if it is absent. Build the object afresh, with only the
 // fields that the module should own. An omitempty field that has its zero value is left out, a struct too.
 func (r Resource[T]) Apply(ctx *Context, object *T) *Write {
-	key, body := r.manifest(ctx, object)
-	return r.write(ctx, key, contract.Apply, body)
+	key, body, metadata := r.open(ctx, object)
+	return r.write(ctx, key, contract.Apply, r.manifest(body, metadata))
 }
 
 // Create plans to create the object unless it exists. It never overwrites, so it suits a generated password.
 func (r Resource[T]) Create(ctx *Context, object *T) *Write {
-	key, body := r.manifest(ctx, object)
-	return r.write(ctx, key, contract.Create, body)
+	key, body, metadata := r.open(ctx, object)
+	return r.write(ctx, key, contract.Create, r.manifest(body, metadata))
 }
 
 // ApplyStatus plans a forced apply of the object's status to the status subresource.
 func (r Resource[T]) ApplyStatus(ctx *Context, object *T) *Write {
-	key, body := r.manifest(ctx, object)
-	status, isSet := body["status"]
-	if !isSet {
-		status = map[string]any{}
+	key, body, _ := r.open(ctx, object)
+	status := body.get("status")
+	if !status.IsValid() {
+		status = reflect.ValueOf(members{})
 	}
-	return r.write(ctx, key, contract.Apply, map[string]any{"status": status}).Subresource("status").Force()
+	return r.write(ctx, key, contract.Apply, members{{"status", status}}).Subresource("status").Force()
 }
 
 // MergePatch plans an RFC 7386 patch, given as a map or a struct. A nil in a map removes that field.
@@ -83,24 +84,29 @@ func (r Resource[T]) setFinalizers(ctx *Context, object metav1.Object, finalizer
 	return r.MergePatch(ctx, KeyOf(object), map[string]any{"metadata": map[string]any{"finalizers": finalizers}})
 }
 
-// manifest gives an object's key, and the object less the metadata that only the server sets.
-func (r Resource[T]) manifest(ctx *Context, object *T) (Key, map[string]any) {
-	body, err := members(object)
-	metadata, metadataErr := members(body["metadata"])
+// open gives the key, the fields and the metadata of an object to write.
+func (r Resource[T]) open(ctx *Context, object *T) (key Key, body, metadata members) {
+	body, err := membersOf(reflect.ValueOf(object))
+	metadata, metadataErr := membersOf(body.get("metadata"))
 	if err := errors.Join(err, metadataErr); err != nil {
 		ctx.fail(fmt.Errorf("a %s to write is not a JSON object: %w", r.kind.Kind, err))
 	}
-	body["metadata"] = metadata
-	namespace, _ := metadata["namespace"].(string)
-	name, _ := metadata["name"].(string)
-	if name == "" {
+	key = Key{Namespace: metadata.text("namespace"), Name: metadata.text("name")}
+	if key.Name == "" {
 		ctx.fail(fmt.Errorf("a %s to write has no metadata.name", r.kind.Kind))
 	}
-	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
-		delete(metadata, field)
-	}
-	body["apiVersion"], body["kind"] = r.kind.APIVersion, r.kind.Kind
-	return Key{Namespace: namespace, Name: name}, body
+	return key, body, metadata
+}
+
+var setByTheServer = []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"}
+
+// manifest joins what open gave, with the kind and without the metadata that only the server sets.
+func (r Resource[T]) manifest(body, metadata members) members {
+	metadata = slices.DeleteFunc(metadata, func(m member) bool { return slices.Contains(setByTheServer, m.name) })
+	body.set("apiVersion", reflect.ValueOf(r.kind.APIVersion))
+	body.set("kind", reflect.ValueOf(r.kind.Kind))
+	body.set("metadata", reflect.ValueOf(metadata))
+	return body
 }
 
 func (r Resource[T]) write(ctx *Context, key Key, operation contract.Operation, body any) *Write {

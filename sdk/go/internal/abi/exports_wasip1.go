@@ -2,7 +2,6 @@ package abi
 
 import (
 	"errors"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -18,8 +17,7 @@ func Export(exported contract.Guest) {
 	guest = exported
 	checkSeeding()
 	reserveArena(0)
-	// A snapshot that is close to its next collection would make every call pay for one.
-	runtime.GC()
+	prepareRuntime()
 }
 
 // serve runs one call, and returns the address of its result<T, string>.

@@ -109,18 +109,34 @@ func lowerList[T any](list []T, lower func(T) words) (address, length uint32) {
 
 func pair(address, length uint32) words { return words{address, length} }
 
-// lowerStrings is lowerList with one allocation, because every read lowers the segments of its projection.
 func lowerStrings(list []string) (address, length uint32) {
 	lend(unsafe.Pointer(unsafe.SliceData(list)))
-	all := make(words, 0, 2*len(list))
+	return appendStrings(make(words, 0, 2*len(list)), list).address(), uint32(len(list))
+}
+
+// lowerPaths is lowerList with one allocation, because every read lowers its projection.
+func lowerPaths(paths []contract.Path) (address, length uint32) {
+	lend(unsafe.Pointer(unsafe.SliceData(paths)))
+	size := 2 * len(paths)
+	for _, path := range paths {
+		size += 2 * len(path)
+	}
+	// The segments follow the list of paths.
+	all := make(words, 2*len(paths), size)
+	address = all.address()
+	for i, path := range paths {
+		all[2*i], all[2*i+1] = address+4*uint32(len(all)), uint32(len(path))
+		all = appendStrings(all, path)
+	}
+	return address, uint32(len(paths))
+}
+
+// appendStrings lowers strings that the caller has lent.
+func appendStrings(all words, list []string) words {
 	for _, text := range list {
 		all = append(all, uint32(uintptr(unsafe.Pointer(unsafe.StringData(text)))), uint32(len(text)))
 	}
-	return all.address(), uint32(len(list))
-}
-
-func lowerPaths(paths []contract.Path) (address, length uint32) {
-	return lowerList(paths, func(path contract.Path) words { return pair(lowerStrings(path)) })
+	return all
 }
 
 func lowerSelector(selector []contract.Requirement) (address, length uint32) {

@@ -1,8 +1,9 @@
 package abi
 
 import (
-	"encoding/binary"
+	oldrand "math/rand"
 	"math/rand/v2"
+	"sync"
 	"unsafe"
 
 	kuberand "k8s.io/apimachinery/pkg/util/rand"
@@ -27,33 +28,52 @@ func initState(state unsafe.Pointer, seed [32]byte)
 //go:linkname mrandinit runtime.mrandinit
 func mrandinit(m unsafe.Pointer)
 
+// Kubernetes' generator takes long to seed, so it is replaced by one that draws on the runtime's.
+//
+//go:linkname kubeRand k8s.io/apimachinery/pkg/util/rand.rng
+var kubeRand struct {
+	lock      sync.Mutex
+	generator *oldrand.Rand
+}
+
+var onTheRuntime = oldrand.New(runtimeSource{})
+
+type runtimeSource struct{}
+
+func (runtimeSource) Int63() int64 { return rand.Int64() }
+
+// Seed is never called: Kubernetes' Seed makes a new generator.
+func (runtimeSource) Seed(int64) {}
+
 //go:wasmimport wasi_snapshot_preview1 random_get
 func randomGet(buffer unsafe.Pointer, length uint32) uint32
 
-func seedRuntime(seed [32]byte) {
+func seedGenerators(seed [32]byte) {
 	initState(unsafe.Pointer(&globalRand.state), seed)
 	mrandinit(unsafe.Pointer(&m0))
+	kubeRand.generator = onTheRuntime
 }
 
 func checkSeeding() {
-	draw := func(seed byte) uint64 {
-		seedRuntime([32]byte{seed})
-		return rand.Uint64()
-	}
-	if first, other, again := draw(1), draw(2), draw(1); first != again || first == other {
-		panic("the Kubewright SDK cannot seed math/rand in this version of Go")
+	for name, generator := range map[string]func() int{"math/rand": rand.Int, "Kubernetes' util/rand": kuberand.Int} {
+		draw := func(seed byte) int {
+			seedGenerators([32]byte{seed})
+			return generator()
+		}
+		if first, other, again := draw(1), draw(2), draw(1); first != again || first == other {
+			panic("the Kubewright SDK cannot seed this version of " + name)
+		}
 	}
 	// Initialisers that run later must not get a seed that everyone knows.
 	reseed()
 }
 
-var seeds [40]byte
+var freshSeed [32]byte
 
-// reseed gives the shared generators fresh seeds. crypto/rand asks the host each time, and needs none.
+// reseed gives the shared generators a fresh seed. crypto/rand asks the host each time, and needs none.
 func reseed() {
-	if randomGet(unsafe.Pointer(&seeds), uint32(len(seeds))) != 0 {
+	if randomGet(unsafe.Pointer(&freshSeed), uint32(len(freshSeed))) != 0 {
 		panic("the host gave no random bytes")
 	}
-	seedRuntime([32]byte(seeds[:32]))
-	kuberand.Seed(int64(binary.LittleEndian.Uint64(seeds[32:])))
+	seedGenerators(freshSeed)
 }
