@@ -215,7 +215,7 @@ impl Write {
     /// A forced apply of the status subresource. Fields that this module set before and now leaves out are removed.
     /// It must spell out the CRD's defaults.
     pub fn status(target: impl Into<ObjectRef>, status: Value) -> Self {
-        Self::apply(target, json!({"status": status})).subresource("status").force()
+        Self::apply(target, Value::from_iter([("status", status)])).subresource("status").force()
     }
 
     /// [`status`](Self::status) with the kind's own type. Fields that are `None` are left out.
@@ -227,7 +227,7 @@ impl Write {
 
     /// A merge patch of the status subresource. It replaces lists whoever wrote them, and `null` removes a field.
     pub fn merge_status(target: impl Into<ObjectRef>, status: Value) -> Self {
-        Self::merge_patch(target, json!({"status": status})).subresource("status")
+        Self::merge_patch(target, Value::from_iter([("status", status)])).subresource("status")
     }
 
     /// Adds a finalizer to those that this call read, unless it is there. Put writes that need cleaning up
