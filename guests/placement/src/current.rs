@@ -1,23 +1,34 @@
 //! A Placement's own decisions, as they are now.
 
-use std::collections::BTreeMap;
-
+use kubewright_sdk::Query;
 use kubewright_sdk::prelude::*;
+use rustc_hash::FxHashMap;
 
 use crate::api::{DECISION, Decision, Entry, PLACEMENT_LABEL, PlacementMetadata};
 
+/// The pass's own writes to them cause no further pass, unless it also calls [`follow`].
 pub fn read(cluster: &Cluster, placement: &PlacementMetadata) -> Result<Vec<Decision>> {
-    let query = cluster.query(&DECISION).in_namespace(&placement.namespace).labelled(PLACEMENT_LABEL, &placement.name);
-    let mut decisions: Vec<Decision> = query.list()?;
+    // One watch for all Placements. If the host may not have it, the read below starts a narrower one.
+    cluster.query(&DECISION).hold_watch().ok();
+    let mut decisions: Vec<Decision> = query(cluster, placement).ignoring_own_writes().list()?;
     // Puts `-decision-2` before `-decision-10`.
     decisions.sort_by_key(|decision| decision.metadata.name.len());
     Ok(decisions)
 }
 
+/// Has another pass follow this one, if its writes change the decisions.
+pub fn follow(cluster: &Cluster, placement: &PlacementMetadata) -> Result<(), ReadError> {
+    query(cluster, placement).list::<Decision>().map(drop)
+}
+
+fn query<'a>(cluster: &'a Cluster, placement: &PlacementMetadata) -> Query<'a> {
+    cluster.query(&DECISION).in_namespace(&placement.namespace).labelled(PLACEMENT_LABEL, &placement.name)
+}
+
 pub struct Current<'a> {
     pub decisions: &'a [Decision],
     /// Each listed cluster's entry, and its place in the whole listing.
-    entries: BTreeMap<&'a str, (usize, &'a Entry)>,
+    entries: FxHashMap<&'a str, (usize, &'a Entry)>,
 }
 
 impl<'a> Current<'a> {

@@ -27,13 +27,18 @@ const REBALANCE_PERIOD: Duration = Duration::from_secs(600);
 
 pub fn run(request: &Request<NoSettings>, cluster: &Cluster) -> Result<Plan> {
     let query = cluster.query(&PLACEMENT).at(&request.subject).only_keys("metadata.annotations", [DISABLE_ANNOTATION]);
-    let Some(placement) = query.get::<Placement>()?.filter(is_scheduled) else { return Ok(Plan::new()) };
+    let Some(placement) = query.ignoring_own_writes().get::<Placement>()?.filter(is_scheduled) else {
+        return Ok(Plan::new());
+    };
     let sets = Sets::read(cluster, &placement)?;
     let mut plan = Plan::new();
     let summary = if check_label_value(&placement.metadata.name).is_ok() {
         let own = current::read(cluster, &placement.metadata)?;
         let pass = Pass { cluster, placement: &placement, sets: &sets, current: &Current::new(&own), now: request.now };
         let Some(summary) = pass.decide(&mut plan)? else { return Ok(plan) };
+        if !plan.writes.is_empty() && !is_conclusive(request, &placement, &summary) {
+            current::follow(cluster, &placement.metadata)?;
+        }
         summary
     } else {
         let problem =
@@ -48,6 +53,13 @@ pub fn run(request: &Request<NoSettings>, cluster: &Cluster) -> Result<Plan> {
 fn is_scheduled(Placement { metadata, .. }: &Placement) -> bool {
     metadata.deletion_timestamp.is_none()
         && metadata.annotations.get(DISABLE_ANNOTATION).is_none_or(|value| value != "true")
+}
+
+/// Whether a pass over the new decisions would find nothing to do. A ranking and its scores depend on the decisions,
+/// and after a refused write it takes a further pass to report success.
+fn is_conclusive(request: &Request<NoSettings>, placement: &Placement, summary: &Summary) -> bool {
+    let takes_all = summary.funnel.as_ref().is_some_and(|funnel| funnel.tolerated == summary.selected);
+    takes_all && summary.problem.is_none() && !placement.spec.asks_for_scores() && request.failed_writes.is_empty()
 }
 
 struct Pass<'a> {

@@ -5,12 +5,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
 use kubewright_sdk::prelude::*;
 use kubewright_sdk::{InvalidSelector, Operator, Path, Query};
 use serde_json::value::RawValue;
 
-use crate::add_on_scores::AddOnScores;
+use crate::add_on_scores::{AddOnScores, ByCluster};
 use crate::api::{CLUSTER, ClaimSelector, ManagedCluster, PredicateSpec};
 use crate::candidate::{CLAIMS, Candidate, label_path};
 use crate::cel::{self, Fault, Limit, Verdict};
@@ -95,31 +96,23 @@ impl Predicate {
         of_cel.chain(self.matcher.claim_field()).chain(IDENTITY.map(Path::from))
     }
 
-    /// A hash of all that its verdict on a cluster depends on, besides the spec.
-    fn inputs(&self, name: &str, json: &str, scores: &AddOnScores) -> Result<Option<u64>, ReadError> {
+    /// A hash of all that its verdict on a cluster depends on, besides the spec. `scores` are those that it names.
+    fn inputs(&self, name: &str, json: &str, scores: &[Arc<ByCluster>]) -> Option<u64> {
         let mut hasher = DefaultHasher::new();
         (self.index, json).hash(&mut hasher);
-        for score_name in &self.cel.score_names {
-            scores.named(score_name)?.get(name).map(|status| &status.scores).hash(&mut hasher);
+        for objects in scores {
+            objects.get(name).map(|status| &status.scores).hash(&mut hasher);
         }
-        Ok((!self.cel.computes_score_names).then(|| hasher.finish()))
+        (!self.cel.computes_score_names).then(|| hasher.finish())
     }
 
     pub fn has_cel(&self) -> bool {
         !self.cel.is_empty()
     }
 
-    /// The candidates that pass the label and claim parts, each with its JSON if CEL needs that.
-    fn read(&self, query: Query) -> Result<Vec<(ManagedCluster, Option<Box<RawValue>>)>> {
-        let query = self.matcher.narrow(query);
-        let mut found: Vec<(ManagedCluster, _)> = if self.cel.is_empty() {
-            query.list()?.into_iter().map(|member| (member, None)).collect()
-        } else {
-            let parse = |json: Box<RawValue>| Ok((serde_json::from_str(json.get())?, Some(json)));
-            query.list()?.into_iter().map(parse).collect::<Result<_>>()?
-        };
-        found.retain(|(member, _)| member.metadata.deletion_timestamp.is_none() && self.matcher.matches_claims(member));
-        Ok(found)
+    /// Whether a cluster that the narrowed query gave is a candidate, and passes the claim part.
+    fn admits(&self, member: &ManagedCluster) -> bool {
+        member.metadata.deletion_timestamp.is_none() && self.matcher.matches_claims(member)
     }
 }
 
@@ -159,9 +152,8 @@ impl<'a> Search<'a, '_> {
     /// The matching clusters, in name order.
     pub fn run(&self, predicates: &[Predicate], memo: &mut Memo) -> Result<(Vec<Candidate<'a>>, CelReport)> {
         if !self.sets.eligible.is_empty() {
-            // This finds nothing, but holds one watch on all clusters. Otherwise each selector would start its own,
-            // and a server may read every cluster for each.
-            self.cluster.query(&CLUSTER).project(IDENTITY).where_field("metadata.name", "").list_json()?;
+            // Otherwise each selector would start its own watch, and a server may read every cluster for each.
+            self.cluster.query(&CLUSTER).hold_watch()?;
         }
         let (matched, mut report) = self.among(predicates, memo, true)?;
         // The cause may be a misspelt label, which only shows as an error in the clusters that the queries left out.
@@ -179,8 +171,7 @@ impl<'a> Search<'a, '_> {
         memo: &mut Memo,
         with_cel_labels: bool,
     ) -> Result<(Vec<Candidate<'a>>, CelReport)> {
-        let read_scores = |name: &str| self.scores.named(name);
-        let context = cel::Context::new(&read_scores);
+        let context = cel::Context::new();
         let mut matched: Vec<Candidate> = Vec::new();
         let mut report = CelReport::default();
         for predicate in predicates {
@@ -188,36 +179,68 @@ impl<'a> Search<'a, '_> {
             let mut refused = BTreeSet::new();
             for set in &self.sets.eligible {
                 let Some(members) = &set.members else { continue };
-                let known = matched.len();
                 let query = self.cluster.query(&CLUSTER).matching(members).project(fields.clone());
-                for (cluster, json) in
-                    predicate.read(if with_cel_labels { query.matching(&predicate.cel.labels) } else { query })?
-                {
-                    let name = &cluster.metadata.name;
-                    if matched[..known].binary_search_by(|other| other.name().cmp(name)).is_ok()
-                        || refused.contains(name)
-                    {
-                        continue;
-                    }
-                    let verdict = match json {
-                        Some(json) => {
-                            let inputs = predicate.inputs(name, json.get(), self.scores)?;
-                            memo.recall_or(inputs, &context, || predicate.cel.matches(json.get(), &context))?
+                let query = predicate.matcher.narrow(if with_cel_labels {
+                    query.matching(&predicate.cel.labels)
+                } else {
+                    query
+                });
+                let is_open = |member: &ManagedCluster| {
+                    let name = &member.metadata.name;
+                    predicate.admits(member)
+                        && matched.binary_search_by(|other| other.name().cmp(name)).is_err()
+                        && !refused.contains(name)
+                };
+                let mut found: Vec<ManagedCluster>;
+                if predicate.has_cel() {
+                    let parse = |json: Box<RawValue>| Ok((serde_json::from_str(json.get())?, json));
+                    let mut open: Vec<_> = query.list()?.into_iter().map(parse).collect::<Result<_>>()?;
+                    open.retain(|(member, _)| is_open(member));
+                    let verdicts = self.evaluate(predicate, &open, &context, memo)?;
+                    found = Vec::new();
+                    for ((member, _), verdict) in open.into_iter().zip(verdicts) {
+                        if report.judge(&member.metadata.name, verdict) {
+                            found.push(member);
+                        } else {
+                            refused.insert(member.metadata.name);
                         }
-                        None => Ok(true),
-                    };
-                    if report.judge(name, verdict) {
-                        matched.push(Candidate { cluster, set: &set.name, predicate: predicate.index, avoided: false });
-                    } else {
-                        refused.insert(cluster.metadata.name);
                     }
+                } else {
+                    found = query.list()?;
+                    found.retain(is_open);
                 }
-                matched.sort_by(|a, b| a.name().cmp(b.name()));
+                let candidate =
+                    |cluster| Candidate { cluster, set: &set.name, predicate: predicate.index, avoided: false };
+                let is_in_order = matched.is_empty();
+                matched.extend(found.into_iter().map(candidate));
+                if !is_in_order {
+                    matched.sort_by(|a, b| a.name().cmp(b.name()));
+                }
             }
         }
         for candidate in &matched {
             report.errors.remove(candidate.name());
         }
         Ok((matched, report))
+    }
+
+    /// The verdict of a predicate's CEL on each of these clusters, which come with their JSON.
+    fn evaluate(
+        &self,
+        predicate: &Predicate,
+        clusters: &[(ManagedCluster, Box<RawValue>)],
+        context: &cel::Context,
+        memo: &mut Memo,
+    ) -> Result<Vec<Verdict>, ReadError> {
+        let names: Vec<&str> = clusters.iter().map(|(member, _)| &*member.metadata.name).collect();
+        let named = predicate.cel.score_names.iter().map(|name| self.scores.of(Some(&names), name));
+        let named: Vec<_> = named.collect::<Result<_, _>>()?;
+        // An expression can spell out any other cluster, too.
+        let read_scores = |name: &str, cluster: &str| self.scores.of(names.contains(&cluster).then_some(&names), name);
+        let judge = |(member, json): &(ManagedCluster, Box<RawValue>)| {
+            let inputs = predicate.inputs(&member.metadata.name, json.get(), &named);
+            memo.recall_or(inputs, context, || predicate.cel.matches(json.get(), context, &read_scores))
+        };
+        clusters.iter().map(judge).collect()
     }
 }

@@ -7,8 +7,9 @@ use kubewright_sdk::Path;
 use kubewright_sdk::prelude::*;
 
 use crate::add_on_scores::AddOnScores;
-use crate::amount::Amount;
-use crate::api::{AddOnCoordinate, CoordinateType, PrioritizerConfiguration, PrioritizerPolicy, Resources};
+use crate::api::{
+    AddOnCoordinate, Approximate, ClusterStatus, CoordinateType, PrioritizerConfiguration, PrioritizerPolicy,
+};
 use crate::balance;
 use crate::candidate::Candidate;
 use crate::current::Current;
@@ -102,17 +103,16 @@ impl<'a> Scores<'a> {
             candidates,
             current,
         };
-        scores.add_resource(weights.cpu, |resources| resources.cpu.as_ref());
-        scores.add_resource(weights.memory, |resources| resources.memory.as_ref());
+        scores.add_resource(weights.cpu, |status| status.capacity.cpu.and(status.allocatable.cpu));
+        scores.add_resource(weights.memory, |status| status.capacity.memory.and(status.allocatable.memory));
         scores
     }
 
-    fn add_resource(&mut self, weight: i64, resource: fn(&Resources) -> Option<&Value>) {
-        let amount = |candidate: &Candidate| {
-            let status = &candidate.cluster.status;
-            resource(&status.capacity).filter(|_| weight != 0)?;
-            Some(Amount::from_json(resource(&status.allocatable)?)?.approximate())
-        };
+    fn add_resource(&mut self, weight: i64, resource: fn(&ClusterStatus) -> Option<Approximate>) {
+        if weight == 0 {
+            return;
+        }
+        let amount = |candidate: &Candidate| resource(&candidate.cluster.status)?.0;
         let amounts: Vec<Option<f64>> = self.candidates.iter().map(amount).collect();
         let Some((min, max)) = amounts.iter().flatten().minmax().into_option() else { return };
         for (total, amount) in self.intrinsic.iter_mut().zip(&amounts) {
@@ -125,7 +125,8 @@ impl<'a> Scores<'a> {
 
     pub fn add_add_ons(&mut self, objects: &AddOnScores, now: Timestamp) -> Result<()> {
         for (AddOnCoordinate { resource_name, score_name }, weight) in &self.weights.add_ons {
-            let objects = objects.of(self.candidates, resource_name)?;
+            let names = self.candidates.iter().map(Candidate::name).collect_vec();
+            let objects = objects.of(Some(&names), resource_name)?;
             for (total, candidate) in self.intrinsic.iter_mut().zip(self.candidates) {
                 let Some(status) = objects.get(candidate.name()) else { continue };
                 let expiry = status.valid_until.map(|last| last + Duration::from_millis(1));

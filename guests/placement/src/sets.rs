@@ -39,6 +39,8 @@ impl Sets {
         }
 
         let named = &placement.spec.cluster_sets;
+        // One watch for all namespaces. If the host may not have it, the read below starts a narrower one.
+        cluster.query(&BINDING).hold_watch().ok();
         let bindings: Vec<Binding> = cluster.query(&BINDING).in_namespace(&placement.metadata.namespace).list()?;
         let (wanted, others): (Vec<_>, Vec<_>) = bindings
             .into_iter()

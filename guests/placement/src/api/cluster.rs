@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use kubewright_sdk::prelude::*;
+use serde::de::IgnoredAny;
 
 use super::names::KEY_PATTERN;
+use crate::amount::Amount;
 
 /// Holds only the fields that were asked for.
 #[derive(Default, Deserialize)]
@@ -73,10 +75,10 @@ pub struct ClusterStatus {
     pub cluster_claims: Vec<Claim>,
     /// The resources that workloads can use.
     #[schemars(with = "BTreeMap<String, Quantity>")]
-    pub allocatable: Resources,
+    pub allocatable: Resources<Approximate>,
     /// The resources in all.
     #[schemars(with = "BTreeMap<String, Quantity>")]
-    pub capacity: Resources,
+    pub capacity: Resources<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -86,11 +88,21 @@ pub struct Claim {
     pub value: String,
 }
 
-/// Left unparsed, so that one cluster's odd quantity cannot fail a whole list.
 #[derive(Default, Deserialize)]
-pub struct Resources {
-    pub cpu: Option<Value>,
-    pub memory: Option<Value>,
+pub struct Resources<T> {
+    pub cpu: Option<T>,
+    pub memory: Option<T>,
+}
+
+/// A quantity as the prioritizers take it. An odd one is `None`, so that one cluster cannot fail a whole list.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(from = "Value")]
+pub struct Approximate(pub Option<f64>);
+
+impl From<Value> for Approximate {
+    fn from(json: Value) -> Self {
+        Self(Amount::from_json(&json).map(|amount| amount.approximate()))
+    }
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -117,7 +129,7 @@ pub enum SelectorType {
     LabelSelector,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ScoreStatus {
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
@@ -126,7 +138,7 @@ pub struct ScoreStatus {
     pub valid_until: Option<Timestamp>,
 }
 
-#[derive(Hash, Deserialize, JsonSchema)]
+#[derive(Clone, Hash, Deserialize, JsonSchema)]
 pub struct ScoreItem {
     pub name: String,
     #[schemars(range(min = -100, max = 100))]

@@ -23,27 +23,34 @@ type Answer<'c, 'v> = Result<CowVal<'c, 'v>, ExecutionError>;
 type Hook = for<'c, 'v> fn(Vec<CowVal<'c, 'v>>, &mut State) -> Result<CowVal<'c, 'v>, Fault>;
 type Callback = Box<dyn for<'c, 'v> Fn(&mut FunctionContext<'c, 'v>) -> Answer<'c, 'v> + Send + Sync>;
 
+/// Gives the AddOnPlacementScores of a name, which must cover the cluster that comes second.
+pub type ReadScores<'a> = &'a dyn Fn(&str, &str) -> Result<Arc<ByCluster>, ReadError>;
+
 /// What the evaluations of one Placement share.
-pub struct Context<'a> {
+pub struct Context {
     /// Most Placements have no expression.
     engine: LazyCell<Engine>,
-    read_scores: &'a dyn Fn(&str) -> Result<ByCluster, ReadError>,
 }
 
-impl<'a> Context<'a> {
-    pub fn new(read_scores: &'a dyn Fn(&str) -> Result<ByCluster, ReadError>) -> Self {
-        Context { engine: LazyCell::new(Engine::new), read_scores }
+impl Context {
+    pub fn new() -> Self {
+        Context { engine: LazyCell::new(Engine::new) }
     }
 
-    pub(super) fn judge(&self, expressions: &[IdedExpr], cluster: &serde_json::Value) -> Result<Verdict, ReadError> {
+    pub(super) fn judge(
+        &self,
+        expressions: &[IdedExpr],
+        cluster: &serde_json::Value,
+        read_scores: ReadScores,
+    ) -> Result<Verdict, ReadError> {
         let mut scope = self.engine.root.new_inner_scope();
         scope.add_variable_as_val(CLUSTER_VARIABLE, subject::value_of(cluster, false));
         // A function that the crate calls cannot reach the host, so it names the scores that it lacks.
         loop {
             let verdict = self.all_hold(expressions, &scope);
             let mut state = self.state();
-            let Some(name) = state.scores.wanted.take() else { return Ok(verdict) };
-            let objects = (self.read_scores)(&name)?;
+            let Some((name, cluster)) = state.scores.wanted.take() else { return Ok(verdict) };
+            let objects = read_scores(&name, &cluster)?;
             state.scores.read.insert(name, objects);
         }
     }

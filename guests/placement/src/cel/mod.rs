@@ -27,6 +27,7 @@ use cel::common::ast::Expr;
 use kubewright_sdk::ReadError;
 
 pub use self::context::Context;
+use self::context::ReadScores;
 pub use self::fault::{Fault, Limit, Refusal, Verdict};
 use self::fields::Path;
 
@@ -92,12 +93,14 @@ impl Selector {
     }
 
     /// Judges a cluster, given as JSON. Scores that cannot be read are no verdict: that must not evict a cluster.
-    pub fn matches(&self, cluster: &str, context: &Context) -> Result<Verdict, ReadError> {
+    pub fn matches(&self, cluster: &str, context: &Context, read_scores: ReadScores) -> Result<Verdict, ReadError> {
         if let Some(verdict) = self.constant.get() {
             return Ok(verdict.clone());
         }
         let verdict = match serde_json::from_str(cluster) {
-            Ok(cluster) => context.judge(&self.expressions, &subject::typed_form(cluster, &self.fields))?,
+            Ok(cluster) => {
+                context.judge(&self.expressions, &subject::typed_form(cluster, &self.fields), read_scores)?
+            }
             Err(error) => Err(Fault::new(error)),
         };
         Ok(if self.fields.is_empty() { self.constant.get_or_init(|| verdict).clone() } else { verdict })

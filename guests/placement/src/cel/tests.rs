@@ -1,15 +1,20 @@
+use std::sync::Arc;
+
+use kubewright_sdk::testing::FakeCluster;
 use serde_json::json;
 
 use super::*;
-use crate::add_on_scores::ByCluster;
+use crate::add_on_scores::{AddOnScores, ByCluster};
+use crate::api::SCORE;
 
-fn read_scores(name: &str) -> Result<ByCluster, ReadError> {
-    let objects = match name {
-        "usage" => json!({"eu-1": {"scores": [{"name": "cpu", "value": 80}, {"name": "memory", "value": -10}]}}),
-        "empty" => json!({"eu-1": {}}),
-        _ => json!({}),
-    };
-    Ok(ByCluster::new(serde_json::from_value(objects).unwrap()))
+fn read_scores(name: &str, cluster: &str) -> Result<Arc<ByCluster>, ReadError> {
+    let mut hub = FakeCluster::new();
+    let usage = json!({"scores": [{"name": "cpu", "value": 80}, {"name": "memory", "value": -10}]});
+    for (name, status) in [("usage", usage), ("empty", json!({}))] {
+        let metadata = json!({"namespace": "eu-1", "name": name});
+        hub.add(json!({"apiVersion": SCORE.api_version, "kind": SCORE.kind, "metadata": metadata, "status": status}));
+    }
+    AddOnScores::new(&hub.cluster()).of(Some(&[cluster]), name)
 }
 
 fn compile(source: &str) -> Result<Selector, Refusal> {
@@ -25,7 +30,7 @@ fn judge_all(sources: &[String]) -> Result<bool, Fault> {
         "status": {"allocatable": {"cpu": 8, "memory": "4096Mi"}, "capacity": {}, "clusterClaims": []},
     });
     let selector = Selector::compile(sources).unwrap_or_else(|problem| panic!("{sources:?}: {problem:?}"));
-    selector.matches(&cluster.to_string(), &Context::new(&read_scores)).unwrap()
+    selector.matches(&cluster.to_string(), &Context::new(), &read_scores).unwrap()
 }
 
 fn judge(source: &str) -> Result<bool, Fault> {
@@ -42,8 +47,8 @@ fn nested_loops(depth: usize) -> String {
 }
 
 fn cost(source: &str) -> u64 {
-    let context = Context::new(&read_scores);
-    compile(source).unwrap().matches(r#"{"metadata": {"name": "eu-1"}}"#, &context).unwrap().ok();
+    let context = Context::new();
+    compile(source).unwrap().matches(r#"{"metadata": {"name": "eu-1"}}"#, &context, &read_scores).unwrap().ok();
     context.state().meter.expression_cost()
 }
 
@@ -211,7 +216,7 @@ fn conditions_are_in_their_typed_form() {
         "managedCluster.status.conditions.all(c, !has(c.observedGeneration) && size(c) == 5 && c.message == '')",
         "managedCluster.status.managedNamespaces.all(n, !has(n.conditions))",
     ] {
-        let verdict = compile(source).unwrap().matches(&cluster.to_string(), &Context::new(&read_scores));
+        let verdict = compile(source).unwrap().matches(&cluster.to_string(), &Context::new(), &read_scores);
         assert_eq!(verdict, Ok(Ok(true)), "{source}");
     }
 }

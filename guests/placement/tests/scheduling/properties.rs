@@ -1,14 +1,17 @@
 //! Seeded random hubs, and what must hold on every one.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use fastrand::Rng;
 use itertools::Itertools;
-use kubewright_sdk::WriteId;
 use kubewright_sdk::prelude::*;
+use kubewright_sdk::{Consistency, WriteId};
+use placement::Scheduler;
 use placement::api::*;
 
-use crate::hub::{Hub, by_usage, entries, names};
+use crate::hub::{Hub, RECONCILER, by_usage, entries, key, names};
 
 const KEYS: [&str; 2] = ["zone", "rack"];
 
@@ -65,6 +68,53 @@ fn counts_add_up_and_each_cluster_is_listed_once_in_objects_of_100_at_most() {
         let listed = status.decision_groups.iter().flat_map(|group| &group.decisions).map(|name| json!(name));
         assert!(listed.eq(hub.decisions().iter().map(|decision| decision["metadata"]["name"].clone())), "seed {seed}");
     }
+}
+
+/// Makes one pass. Tells whether it wrote, and whether its own writes to the decisions would wake it.
+fn pass(hub: &mut Hub) -> (bool, bool) {
+    let follows = Rc::new(Cell::new(false));
+    let noted = follows.clone();
+    hub.0.fail_reads(move |read| {
+        let is_of_own_decisions = read.selector.keys().eq([PLACEMENT_LABEL]);
+        noted.set(noted.get() || (is_of_own_decisions && read.consistency == Consistency::Tracked));
+        None
+    });
+    let writes = hub.0.step::<Scheduler>(RECONCILER, &key("p")).unwrap();
+    hub.0.heal();
+    (!writes.is_empty(), follows.get())
+}
+
+#[test]
+fn a_pass_that_asks_for_no_other_leaves_nothing_to_do() {
+    let mut saved = 0;
+    for seed in 0..30 {
+        let rng = &mut Rng::with_seed(seed);
+        let mut hub = random_hub(rng, 8);
+        for _ in 0..8 {
+            let mut spec = random_spec(rng, 8);
+            spec["scoreRateLimit"] = json!(rng.choice(["0s", "1m", "1m"]));
+            let (name, effect) = (format!("c{}", rng.u8(..10)), rng.choice(["NoSelect", "NoSelectIfNew"]));
+            let change = rng.u8(..5);
+            match change {
+                0 => hub.cluster(&name, json!({"spec": {"taints": [{"key": "t", "effect": effect}]}})),
+                1 => spec["numberOfClusters"] = json!(-1),
+                2 => hub.0.fail_writes(|write| (write.target.kind == DECISION).then_some((500, "InternalError"))),
+                _ => random_cluster(rng, &mut hub, &name),
+            }
+            hub.declare("p", spec);
+            let mut last = pass(&mut hub);
+            if change == 2 {
+                // The host retries a refused write.
+                last = pass(&mut hub);
+            }
+            while last.1 {
+                last = pass(&mut hub);
+            }
+            assert_eq!(hub.plan().writes, [], "seed {seed}");
+            saved += usize::from(last.0);
+        }
+    }
+    assert!(saved > 20, "only {saved} passes that wrote were the last");
 }
 
 /// Carries out the plan in a random order that the host could choose, looking at the hub after each write.

@@ -1,9 +1,10 @@
 //! Timers, events and the repair of decisions.
 
+use kubewright_sdk::Source;
 use kubewright_sdk::prelude::*;
 use placement::api::*;
 
-use crate::hub::{Hub, key, object};
+use crate::hub::{Hub, cel, key, object};
 
 fn tainted(hub: &mut Hub, effect: &str) {
     let taint = json!({"key": "t", "effect": effect, "timeAdded": hub.0.now});
@@ -111,4 +112,29 @@ fn a_long_list_of_scores_is_cut() {
     hub.place(json!({"numberOfClusters": 1}));
     let message = &hub.events("ScoreUpdate")[0].message;
     assert!(message.len() == 1006 && message.ends_with("cl199:100 ......"), "{message}");
+}
+
+#[test]
+fn cel_reads_only_the_scores_of_the_clusters_that_it_judges_or_spells_out() {
+    let mut hub = Hub::with_clusters([""; 0]);
+    for (name, zone, usage) in [("a", "x", 1), ("b", "y", 1), ("c", "y", 0), ("other", "z", 7)] {
+        hub.labelled(name, json!({"zone": zone}));
+        hub.usage(name, usage);
+    }
+    let in_zones = |test: &str| {
+        let predicate = |zone| cel(&format!("managedCluster.metadata.labels.zone == '{zone}' && {test}"))[0].take();
+        json!({"predicates": [predicate("x"), predicate("y")]})
+    };
+    hub.0.fail_reads(|read| {
+        let may_include_other = read.namespaces.as_ref().is_none_or(|all| all.iter().any(|name| name == "other"));
+        (read.source == Source::Objects(SCORE) && may_include_other).then(|| ReadError::Denied("too wide".into()))
+    });
+    for name in ["'usage'", "'us' + 'age'"] {
+        hub.place(in_zones(&format!("managedCluster.scores({name})[0].value == 1")));
+        assert_eq!(hub.selected(), ["a", "b"], "{name}");
+    }
+    hub.0.heal();
+    let others = "dyn({'metadata': {'name': 'other'}}).scores('usage')[0].value";
+    hub.place(in_zones(&format!("managedCluster.scores('usage')[0].value + {others} == 7")));
+    assert_eq!(hub.selected(), ["c"]);
 }

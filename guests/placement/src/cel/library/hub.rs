@@ -31,13 +31,14 @@ fn scores(cluster: &cel::Value, name: &str, State { scores, meter, .. }: &mut St
     else {
         return Err(Fault::NoOverload);
     };
-    if !scores.read.contains_key(name) {
-        if scores.read.len() == MAX_SCORE_NAMES {
-            return Err(meter.pass(Limit::ScoreNames));
-        }
-        scores.wanted = Some(name.to_owned());
+    let objects = scores.read.get(name);
+    if objects.is_none() && scores.read.len() == MAX_SCORE_NAMES {
+        return Err(meter.pass(Limit::ScoreNames));
     }
-    let object = scores.read.get(name).and_then(|objects| objects.get(&**cluster));
+    if !objects.is_some_and(|objects| objects.covers(cluster)) {
+        scores.wanted = Some((name.to_owned(), cluster.to_string()));
+    }
+    let object = objects.and_then(|objects| objects.get(cluster));
     let items =
         &object.ok_or_else(|| Fault::new(format!("AddOnPlacementScore {cluster}/{name:.253} not found")))?.scores;
     // As for any call, one unit has been paid.

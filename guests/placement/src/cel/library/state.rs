@@ -1,6 +1,7 @@
 //! What our functions share.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use regex_automata::nfa::thompson::pikevm;
 
@@ -18,7 +19,7 @@ pub struct State {
 /// AddOnPlacementScores, by name.
 #[derive(Default)]
 pub struct Scores {
-    pub read: BTreeMap<String, ByCluster>,
-    /// A name that an expression needs, and that has not been read.
-    pub wanted: Option<String>,
+    pub read: BTreeMap<String, Arc<ByCluster>>,
+    /// The name and the cluster of one that an expression needs, and that has not been read.
+    pub wanted: Option<(String, String)>,
 }
