@@ -52,6 +52,8 @@ pub fn create(cluster: &Cluster, owner: &Owner, uid: &str) -> Result<Option<Writ
     if query.list::<Anchor>()?.iter().any(|anchor| anchor.metadata.key() == key) {
         return Ok(None);
     }
+    // Otherwise the host would start a watch to see that the name is free, and after many, one on all revisions.
+    cluster.query(&REVISION).at(&key).project(["metadata.name"]).live().list_json().ok();
     let labels = json!({ANCHOR: owner.digest, "velero.io/exclude-from-backup": "true"});
     let metadata = json!({"labels": labels, "ownerReferences": tie(owner, uid)});
     let anchor = json!({"metadata": metadata, "revision": 0, "data": Data { uid: uid.into() }});

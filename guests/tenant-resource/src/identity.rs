@@ -1,5 +1,6 @@
 //! What makes two objects, or two resources, the same. Versions and positions in the spec play no part.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 use data_encoding::HEXLOWER;
@@ -39,7 +40,7 @@ impl From<GroupKind> for String {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ObjectId {
     pub kind: GroupKind,
     pub key: Key,
@@ -53,6 +54,38 @@ impl ObjectId {
     pub fn digest(&self) -> String {
         digest(&format!("{}/{}/{}", self.kind.group, self.kind.kind, self.key), 6)
     }
+}
+
+/// The order that would be derived. A pass compares IDs a hundred times for each replica, and WASI's `memcmp` goes
+/// byte by byte.
+impl Ord for ObjectId {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let namespaces = || match (&self.key.namespace, &other.key.namespace) {
+            (Some(ours), Some(theirs)) => compare(ours, theirs),
+            (ours, theirs) => ours.cmp(theirs),
+        };
+        compare(&self.kind.kind, &other.kind.kind)
+            .then_with(|| compare(&self.kind.group, &other.kind.group))
+            .then_with(namespaces)
+            .then_with(|| compare(&self.key.name, &other.key.name))
+    }
+}
+
+impl PartialOrd for ObjectId {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+fn compare(left: &str, right: &str) -> Ordering {
+    let (mut left, mut right) = (left.as_bytes(), right.as_bytes());
+    while let (Some((ours, our_rest)), Some((theirs, their_rest))) =
+        (left.split_first_chunk(), right.split_first_chunk())
+        && u32::from_ne_bytes(*ours) == u32::from_ne_bytes(*theirs)
+    {
+        (left, right) = (our_rest, their_rest);
+    }
+    left.iter().cmp(right)
 }
 
 /// How the field manager of a created replica starts.
@@ -92,7 +125,7 @@ impl Owner {
 
     /// Its field manager. The name tells created from adopted objects, even if someone strips their stamps.
     pub fn manager(&self, adopted: bool) -> String {
-        format!("{}{}", if adopted { "kubewright-adopted-" } else { REPLICA_MANAGER }, self.digest)
+        [if adopted { "kubewright-adopted-" } else { REPLICA_MANAGER }, &self.digest].concat()
     }
 
     /// How Capsule v0.14 starts the names of the managers of a resource of this name: 64-bit FNV-1a, in base 36.
@@ -107,10 +140,29 @@ impl Owner {
 
 impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.reference().fmt(f)
+        write!(f, "{} {}", self.kind.name(), self.key)
     }
 }
 
 pub fn digest(text: &str, bytes: usize) -> String {
     HEXLOWER.encode(&Sha256::digest(text)[..bytes])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_are_in_the_order_of_their_fields() {
+        let random = &mut fastrand::Rng::with_seed(1);
+        let mut text = || *random.choice(&["", "a", "abcd", "abcda", "abcdb", "abdc", "abcdabcd", "abcé"]).unwrap();
+        let mut id = || ObjectId {
+            kind: GroupKind { kind: text().into(), group: text().into() },
+            key: Key { namespace: Some(text()).filter(|it| *it != "a").map(Into::into), name: text().into() },
+        };
+        let ids: Vec<_> = (0..300).map(|_| id()).collect();
+        for (left, right) in ids.iter().flat_map(|left| ids.iter().map(move |right| (left, right))) {
+            assert_eq!(left.cmp(right), (&left.kind, &left.key).cmp(&(&right.kind, &right.key)));
+        }
+    }
 }

@@ -85,6 +85,11 @@ impl Outcome {
         self.items.values().flat_map(|item| item.writes.last().copied()).collect()
     }
 
+    /// Whether every object is as the spec wants it once the writes have succeeded.
+    pub fn is_all_in_place(&self) -> bool {
+        self.failures.is_empty() && self.items.values().all(|item| matches!(item.state, State::Applied { .. }))
+    }
+
     /// Whether nothing is left to clean up once the writes have succeeded.
     pub fn leaves_nothing(&self) -> bool {
         self.failures.is_empty()

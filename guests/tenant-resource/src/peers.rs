@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kubewright_sdk::Query;
 use kubewright_sdk::prelude::*;
 
 use crate::api::kinds::ResourceKind;
@@ -21,7 +22,7 @@ pub struct Peer {
 }
 
 impl Peer {
-    pub fn all(cluster: &Cluster) -> Result<Vec<Self>, ReadError> {
+    pub fn list(cluster: &Cluster, narrow: impl Fn(Query) -> Query) -> Result<Vec<Self>, ReadError> {
         #[derive(Deserialize)]
         struct Object {
             metadata: Fields,
@@ -40,7 +41,7 @@ impl Peer {
         let mut peers = Vec::new();
         for kind in ResourceKind::ALL {
             let query = cluster.query(&kind.kind()).only_keys("metadata.annotations", [LEDGER]).if_served();
-            for Object { metadata } in query.list()? {
+            for Object { metadata } in narrow(query).list()? {
                 let ledger = Ledger::read(&metadata.annotations);
                 peers.push(Self {
                     is_behind: ledger.generation != metadata.generation,
@@ -66,8 +67,13 @@ impl Awaited {
                 && !(has_capsule && owner.kind.is_capsules())
                 && owner.key.namespace.as_ref().is_none_or(|home| pass.tenancy.has_member(home))
         };
+        // Other tenants' resources then neither cost a call anything nor cause one.
+        let peers = Peer::list(pass.cluster, |query| match pass.owner.is_global() {
+            true => query,
+            false => query.in_namespaces(pass.tenancy.namespaces()),
+        })?;
         let mut awaited = BTreeSet::new();
-        for peer in Peer::all(pass.cluster)?.into_iter().filter(could_take) {
+        for peer in peers.into_iter().filter(could_take) {
             // An item that moves between two resources changes both at once, and the taker may run second.
             if peer.is_behind {
                 awaited.insert(EVERYTHING.to_owned());

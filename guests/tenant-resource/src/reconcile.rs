@@ -11,7 +11,7 @@ use crate::ledger::{LEDGER, Ledger};
 use crate::outcome::Outcome;
 use crate::pass::Pass;
 use crate::problem::Problem;
-use crate::record::{RECORD, Record};
+use crate::record::{Coverage, RECORD, Record};
 use crate::replicas::{self, Applies, Draft, Occasion, Survey};
 use crate::settings::Settings;
 use crate::tenancy::Tenancy;
@@ -40,6 +40,7 @@ pub fn reconcile(kind: ResourceKind, request: &Request<Settings>, cluster: &Clus
     };
     let no_tenant = tenancy.map(|tenancy| pass.tenancy = tenancy).err();
     if pass.resource.metadata.is_deleting() {
+        Resource::follow(cluster, kind, &request.subject)?;
         return clean_up(pass);
     }
 
@@ -48,7 +49,11 @@ pub fn reconcile(kind: ResourceKind, request: &Request<Settings>, cluster: &Clus
         Err(error) => Some(Problem::new("InvalidSpec", format!("resyncPeriod: {error}"))),
         Ok(_) => no_tenant.or(missing_account(&pass)?).or(dependencies::obstacle(&pass)?),
     };
-    let mut plan = if obstacle.is_some() || pass.spec().cordoned { pause(&pass, obstacle) } else { replicate(&pass) };
+    let (mut plan, is_conclusive) =
+        if obstacle.is_some() || pass.spec().cordoned { (pause(&pass, obstacle), false) } else { replicate(&pass) };
+    if !is_conclusive {
+        Resource::follow(cluster, kind, &request.subject)?;
+    }
     if let Some(period) = period.ok().filter(|period| *period > Duration::ZERO) {
         plan.requeue_at(pass.now + period.max(SHORTEST_RESYNC));
     }
@@ -128,7 +133,8 @@ fn pause(pass: &Pass, obstacle: Option<Problem>) -> Plan {
     plan
 }
 
-fn replicate(pass: &Pass) -> Plan {
+/// Also tells whether a pass that read the new record and status would plan the same.
+fn replicate(pass: &Pass) -> (Plan, bool) {
     let mut outcome = Outcome::default();
     outcome.failures.extend(pass.tenancy.doubts.iter().cloned());
     outcome.warnings.extend(pass.tenancy.impostors.iter().cloned());
@@ -148,10 +154,15 @@ fn replicate(pass: &Pass) -> Plan {
     replicas::prune(pass, &survey, &desired, applies, Occasion::Unwanted, &mut draft);
 
     let Draft { mut plan, record, outcome } = draft;
-    plan.writes[recorded.0 as usize] =
-        bookkeeping(pass, survey.ledger(pass, &desired), record).after_end(anchored.unwrap_or_default());
+    let ledger = survey.ledger(pass, &desired);
+    let is_conclusive = pass.failed_writes.is_empty()
+        && survey.is_just_as_wanted(&desired)
+        && outcome.is_all_in_place()
+        && ledger.kinds == pass.ledger.kinds
+        && record.coverage == Coverage::Whole;
+    plan.writes[recorded.0 as usize] = bookkeeping(pass, ledger, record).after_end(anchored.unwrap_or_default());
     report::publish(pass, &outcome, &mut plan);
-    plan
+    (plan, is_conclusive)
 }
 
 /// Prunes or releases everything, and then lets the resource go.

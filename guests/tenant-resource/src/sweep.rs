@@ -16,7 +16,7 @@ pub const SWEEP: &str = "strays";
 const MAX_EVENTS: usize = 100;
 
 pub fn sweep(settings: &Settings, cluster: &Cluster) -> Result<Plan> {
-    let peers = Peer::all(cluster)?;
+    let peers = Peer::list(cluster, |query| query)?;
     let kinds = kinds_to_search(settings, cluster, &peers);
     let mut plan = Plan::new();
     for kind in &kinds {
@@ -51,8 +51,8 @@ fn kinds_to_search(settings: &Settings, cluster: &Cluster, peers: &[Peer]) -> BT
 fn strays(cluster: &Cluster, kind: &GroupKind, searchers: Vec<&String>) -> Result<Vec<Event>, ReadError> {
     let Some(served) = preferred(cluster, Some(&kind.group), &kind.kind)?.pop() else { return Ok(Vec::new()) };
     let mut query = cluster.query(&served.kind).matching(Selector::exists(stamps::OWNER));
-    // This finds nothing, but holds one watch on all replicas. Otherwise each set of searchers would start its own.
-    Holder::list(query.clone().where_field("metadata.name", ""))?;
+    // Otherwise each set of searchers would start its own watch.
+    query.clone().hold_watch()?;
     if !searchers.is_empty() {
         query = query.matching(Selector::none_of(stamps::OWNER, searchers));
     }

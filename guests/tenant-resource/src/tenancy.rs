@@ -85,6 +85,8 @@ impl Tenancy {
         if membership == Membership::Status && cluster.served(&TENANT)?.is_none() {
             return Ok(Err(no_tenant_crd()));
         }
+        // Otherwise each tenant, and each resource's namespace, would start a watch of its own.
+        cluster.query(&NAMESPACE).matching(Selector::exists(stamps::TENANT)).hold_watch().ok();
         let Some(name) = read_namespace(cluster, home)?.and_then(|mut it| it.labels.remove(stamps::TENANT)) else {
             return outside(&format!("is in no tenant: it has no label {}", stamps::TENANT));
         };

@@ -15,7 +15,8 @@ pub struct Kinds(BTreeMap<Kind, Result<bool, Problem>>);
 impl Kinds {
     /// The scope of a kind that the resource may use.
     pub fn is_namespaced(&mut self, pass: &Pass, kind: &Kind) -> Result<bool, Problem> {
-        self.0.entry(kind.clone()).or_insert_with(|| check(pass, kind)).clone()
+        let known = self.0.get(kind).cloned();
+        known.unwrap_or_else(|| self.0.entry(kind.clone()).or_insert(check(pass, kind)).clone())
     }
 }
 

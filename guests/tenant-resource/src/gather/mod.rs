@@ -235,27 +235,29 @@ fn token_refusal() -> Problem {
 /// these, so a bad one is not quoted.
 fn identify(object: &Value, target: Target) -> Result<ObjectRef, Problem> {
     let invalid = |cause: String| Problem::new("InvalidItem", cause);
-    let text = |pointer: &str, allowed: fn(char) -> bool| {
-        let field = pointer[1..].replace('/', ".");
-        match object.pointer(pointer).and_then(Value::as_str) {
-            None | Some("") => Err(invalid(format!("the object has no {field}"))),
-            Some(text) if text.len() <= 253 && text.chars().all(allowed) && !text.starts_with("..") && text != "." => {
-                Ok(text)
-            }
-            Some(_) => Err(invalid(format!("the object's {field} is malformed"))),
+    let text = |path: &[&str], allowed: fn(char) -> bool| match path
+        .iter()
+        .fold(object, |parent, name| &parent[name])
+        .as_str()
+    {
+        None | Some("") => Err(invalid(format!("the object has no {}", path.join(".")))),
+        Some(text) if text.len() <= 253 && text.chars().all(allowed) && !text.starts_with("..") && text != "." => {
+            Ok(text)
         }
+        Some(_) => Err(invalid(format!("the object's {} is malformed", path.join(".")))),
     };
     let kind = Kind::dynamic(
-        text("/apiVersion", |letter| letter.is_ascii_alphanumeric() || "./-".contains(letter))?,
-        text("/kind", |letter| letter.is_ascii_alphanumeric())?,
+        text(&["apiVersion"], |letter| letter.is_ascii_alphanumeric() || "./-".contains(letter))?,
+        text(&["kind"], |letter| letter.is_ascii_alphanumeric())?,
     );
-    let name = text("/metadata/name", |letter| !letter.is_control() && !"/%".contains(letter))?;
+    let name = text(&["metadata", "name"], |letter| !letter.is_control() && !"/%".contains(letter))?;
     for field in ["labels", "annotations"] {
         let entries = &object["metadata"][field];
         if !entries.is_null() && !entries.is_object() {
             return Err(invalid(format!("the object's metadata.{field} is not a map")));
         }
     }
-    let own_namespace = || text("/metadata/namespace", |letter| letter.is_ascii_alphanumeric() || letter == '-').ok();
+    let own_namespace =
+        || text(&["metadata", "namespace"], |letter| letter.is_ascii_alphanumeric() || letter == '-').ok();
     Ok(kind.at(Key { namespace: target.namespace.or_else(own_namespace).map(Into::into), name: name.into() }))
 }

@@ -16,7 +16,7 @@ pub struct Owners(BTreeMap<ObjectRef, Option<String>>);
 impl Owners {
     /// Keeps the references that are known to hold in this namespace.
     pub fn retain_sound(&mut self, pass: &Pass, object: &mut Value, namespace: Option<&str>) -> Result<(), ReadError> {
-        let metadata = object["metadata"].as_object_mut();
+        let metadata = object.get_mut("metadata").and_then(Value::as_object_mut);
         let Some(Value::Array(references)) = metadata.and_then(|it| it.remove("ownerReferences")) else {
             return Ok(());
         };

@@ -21,6 +21,9 @@ pub fn has_unknown(text: &str) -> bool {
 }
 
 fn substitute(text: &str, target: Target, erases_unknown: bool) -> String {
+    if !text.contains('{') {
+        return text.to_owned();
+    }
     let mut filled = String::with_capacity(text.len());
     for piece in text.split_inclusive("}}") {
         let placeholder = piece.strip_suffix("}}").and_then(|open| open.rsplit_once("{{"));
@@ -43,7 +46,7 @@ fn map_fields(fields: &Map<String, Value>, change: &impl Fn(&str) -> String) -> 
     fields.iter().map(|(key, value)| (change(key), map_texts(value, change))).collect()
 }
 
-pub fn map_texts(value: &Value, change: &impl Fn(&str) -> String) -> Value {
+fn map_texts(value: &Value, change: &impl Fn(&str) -> String) -> Value {
     match value {
         Value::String(text) => change(text).into(),
         Value::Array(items) => items.iter().map(|item| map_texts(item, change)).collect(),

@@ -61,7 +61,7 @@ pub fn is_account_token(kind: &GroupKind, object: &Value) -> bool {
 
 /// For any object that is read from the cluster.
 pub fn for_reading(object: &mut Value) {
-    remove(object, "", &["status"]);
+    remove(object, &[], &["status"]);
     keep_metadata(object, &["name", "namespace", "labels", "annotations"]);
     remove_marks(object, |key, _| key == LAST_APPLIED || key.starts_with(stamps::APPLIED_PREFIX));
 }
@@ -75,28 +75,28 @@ pub fn for_copying(kind: &GroupKind, object: &mut Value) {
     match (kind.group.as_str(), kind.kind.as_str()) {
         ("", "Service") => {
             if object["spec"]["clusterIP"] != "None" {
-                remove(object, "/spec", &["clusterIP", "clusterIPs"]);
+                remove(object, &["spec"], &["clusterIP", "clusterIPs"]);
             }
-            remove(object, "/spec", &["healthCheckNodePort"]);
-            let ports = object.pointer_mut("/spec/ports").and_then(Value::as_array_mut);
-            ports.into_iter().flatten().for_each(|port| remove(port, "", &["nodePort"]));
+            remove(object, &["spec"], &["healthCheckNodePort"]);
+            let ports = field(object, &["spec", "ports"]).and_then(Value::as_array_mut);
+            ports.into_iter().flatten().for_each(|port| remove(port, &[], &["nodePort"]));
         }
         ("batch", "Job") if object["spec"]["manualSelector"] != true => {
-            remove(object, "/spec", &["selector"]);
-            for labels in ["/metadata/labels", "/spec/template/metadata/labels"] {
+            remove(object, &["spec"], &["selector"]);
+            for labels in [&["metadata", "labels"][..], &["spec", "template", "metadata", "labels"]] {
                 remove(object, labels, &["controller-uid", "batch.kubernetes.io/controller-uid"]);
             }
         }
-        ("", "PersistentVolumeClaim") => remove(object, "/spec", &["volumeName"]),
-        ("", "Pod") => remove(object, "/spec", &["nodeName", "ephemeralContainers"]),
-        ("", "ServiceAccount") => remove(object, "", &["secrets"]),
+        ("", "PersistentVolumeClaim") => remove(object, &["spec"], &["volumeName"]),
+        ("", "Pod") => remove(object, &["spec"], &["nodeName", "ephemeralContainers"]),
+        ("", "ServiceAccount") => remove(object, &[], &["secrets"]),
         _ => {}
     }
 }
 
 /// For every object that is to be applied, whatever produced it.
 pub fn for_writing(object: &mut Value) {
-    remove(object, "", &["status"]);
+    remove(object, &[], &["status"]);
     keep_metadata(object, &["labels", "annotations", "ownerReferences", "finalizers"]);
     remove_marks(object, |key, _| key.starts_with(stamps::APPLIED_PREFIX));
     remove_nulls(object);
@@ -108,16 +108,20 @@ fn keep_metadata(object: &mut Value, kept: &[&str]) {
     }
 }
 
-fn remove(object: &mut Value, pointer: &str, unwanted: &[&str]) {
-    if let Some(Value::Object(fields)) = object.pointer_mut(pointer) {
+fn field<'a>(object: &'a mut Value, path: &[&str]) -> Option<&'a mut Value> {
+    path.iter().try_fold(object, |parent, name| parent.get_mut(name))
+}
+
+fn remove(object: &mut Value, path: &[&str], unwanted: &[&str]) {
+    if let Some(Value::Object(fields)) = field(object, path) {
         fields.retain(|field, _| !unwanted.contains(&field.as_str()));
     }
 }
 
 /// Removes labels and annotations.
 pub fn remove_marks(object: &mut Value, unwanted: impl Fn(&str, &Value) -> bool) {
-    for pointer in ["/metadata/labels", "/metadata/annotations"] {
-        if let Some(Value::Object(marks)) = object.pointer_mut(pointer) {
+    for name in ["labels", "annotations"] {
+        if let Some(Value::Object(marks)) = field(object, &["metadata", name]) {
             marks.retain(|key, value| !unwanted(key, value));
         }
     }

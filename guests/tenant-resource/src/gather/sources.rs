@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use kubewright_sdk::Query;
 use kubewright_sdk::prelude::*;
+use kubewright_sdk::{LabelSelectorRequirement, Query};
 
 use super::kinds::Kinds;
 use super::placeholders::{fill_reference, has_unknown};
 use super::target::Target;
-use super::{placeholders, platform, sanitise};
+use super::{platform, sanitise};
 use crate::api::spec::Reference;
 use crate::identity::{GroupKind, ObjectId, Owner};
 use crate::pass::Pass;
@@ -30,30 +30,37 @@ struct Lookup {
     kind: Kind,
     namespace: Option<String>,
     name: Option<String>,
-    /// As JSON, which has an order.
-    selector: String,
+    /// The parts of its selector, in a form that has an order.
+    labels: Labels,
+    expressions: Vec<(String, String, Vec<String>)>,
 }
 
 impl Lookup {
     fn new(pass: &Pass, reference: &Reference, target: Target, purpose: Purpose) -> Self {
-        let fill =
-            |text: &Option<String>| text.as_ref().map(|text| fill_reference(text, target)).filter(|it| !it.is_empty());
+        let fill = |text: &String| fill_reference(text, target);
+        let fill_optional = |text: &Option<String>| text.as_ref().map(fill).filter(|it| !it.is_empty());
         let default_namespace = match purpose {
             Purpose::Copy => pass.owner.key.namespace.as_deref(),
             Purpose::Context => target.namespace,
         };
-        let selector = json!(reference.selector.clone().unwrap_or_default());
+        let labels = reference.selector.iter().flat_map(|selector| &selector.match_labels);
+        let expressions = reference.selector.iter().flat_map(|selector| &selector.match_expressions);
         Self {
             purpose,
             kind: Kind::dynamic(reference.api_version.clone().unwrap_or_default(), &reference.kind),
-            namespace: fill(&reference.namespace).or(default_namespace.map(Into::into)),
-            name: fill(&reference.name),
-            selector: placeholders::map_texts(&selector, &|text| fill_reference(text, target)).to_string(),
+            namespace: fill_optional(&reference.namespace).or(default_namespace.map(Into::into)),
+            name: fill_optional(&reference.name),
+            labels: labels.map(|(key, value)| (fill(key), fill(value))).collect(),
+            expressions: expressions
+                .map(|it| (fill(&it.key), fill(&it.operator), it.values.iter().map(fill).collect()))
+                .collect(),
         }
     }
 
     fn selector(&self) -> Result<Selector, Problem> {
-        let written: LabelSelector = serde_json::from_str(&self.selector).unwrap_or_default();
+        let requirement = |(key, operator, values)| LabelSelectorRequirement { key, operator, values };
+        let match_expressions = self.expressions.iter().cloned().map(requirement).collect();
+        let written = LabelSelector { match_labels: self.labels.clone(), match_expressions };
         written.compile().map_err(|error| Problem::new("InvalidSpec", format!("selector: {error}")))
     }
 
@@ -157,6 +164,8 @@ fn fetch(pass: &Pass, kinds: &mut Kinds, lookup: &Lookup) -> Result<Found, Probl
     }
     let mut objects: Vec<Value> =
         query.clone().matching(&selector).matching(no_replicas(pass, lookup.purpose, namespace.is_none())).list()?;
+    // What a resource has released, it is about to take up again.
+    objects.retain(|object| object["metadata"]["labels"][stamps::RELEASED] != pass.owner.digest);
     match lookup.purpose {
         Purpose::Copy if lookup.name.is_none() => objects.retain(|it| !platform::is_skipped(&kind, it, &selector)),
         Purpose::Copy if objects.is_empty() => refuse_replica(pass, query, namespace.is_none())?,
@@ -178,15 +187,16 @@ fn fetch(pass: &Pass, kinds: &mut Kinds, lookup: &Lookup) -> Result<Found, Probl
 }
 
 /// Copying a replica would let two resources keep a deleted Secret alive. A template may read the replicas of others,
-/// but its own would feed it for ever. What a resource has released, it is about to take up again.
+/// but its own would feed it for ever.
+///
+/// For copies it is the same for all resources, so that the host can join their watches into one that no replica is in.
 fn no_replicas(pass: &Pass, purpose: Purpose, is_everywhere: bool) -> Selector {
-    let not_released = Selector::none_of(stamps::RELEASED, [&pass.owner.digest]);
     match purpose {
-        Purpose::Context => not_released.and(Selector::none_of(stamps::OWNER, [&pass.owner.digest])),
+        Purpose::Context => Selector::none_of(stamps::OWNER, [&pass.owner.digest]),
         Purpose::Copy if is_everywhere => Selector::missing(stamps::OWNER)
             .and(Selector::missing(stamps::RELEASED))
             .and(Selector::none_of(stamps::CREATED_BY, [stamps::REPLICATIONS])),
-        Purpose::Copy => not_released.and(Selector::missing(stamps::OWNER)),
+        Purpose::Copy => Selector::missing(stamps::OWNER),
     }
 }
 

@@ -170,34 +170,40 @@ fn stamped_apply(pass: &Pass, wanted: &mut Wanted, adopted: bool, spared: Option
     if adopted && let Some(metadata) = object["metadata"].as_object_mut() {
         metadata.remove("ownerReferences");
     }
-    let mut stamp = |field: &str, key: &str, value: &str| object["metadata"][field][key] = value.into();
-    stamp("labels", stamps::OWNER, &pass.owner.digest);
-    stamp("annotations", stamps::OWNER, &pass.owner.to_string());
-    stamp("annotations", stamps::ORIGIN, if wanted.is_merged { stamps::MERGED } else { wanted.origin.stamp() });
+    let (mut labels, mut annotations) = (Vec::new(), Vec::new());
+    let mut label = |key, value: &str| labels.push((key, Value::from(value)));
+    let mut annotate = |key, value: &str| annotations.push((key, Value::from(value)));
+    label(stamps::OWNER, &pass.owner.digest);
+    annotate(stamps::OWNER, &pass.owner.to_string());
+    annotate(stamps::ORIGIN, if wanted.is_merged { stamps::MERGED } else { wanted.origin.stamp() });
     if wanted.is_merged {
-        stamp("annotations", stamps::PARTS, &json!(wanted.parts).to_string());
+        annotate(stamps::PARTS, &json!(wanted.parts).to_string());
     }
     if !pass.spec().pruning_on_delete {
-        stamp("annotations", stamps::KEEP, "true");
+        annotate(stamps::KEEP, "true");
     }
     if adopted {
-        stamp("annotations", stamps::ADOPTED, "true");
+        annotate(stamps::ADOPTED, "true");
     }
     if let Some(spared) = spared {
-        stamp("annotations", stamps::SPARED, &spared);
+        annotate(stamps::SPARED, &spared);
     }
     if !pass.owner.kind.is_capsules() {
-        stamp("annotations", stamps::FOR_TENANT, wanted.tenant.as_deref().unwrap_or(NO_TENANT));
+        annotate(stamps::FOR_TENANT, wanted.tenant.as_deref().unwrap_or(NO_TENANT));
     } else {
-        stamp("labels", stamps::MANAGED_BY, stamps::REPLICATIONS);
+        label(stamps::MANAGED_BY, stamps::REPLICATIONS);
     }
     if pass.owner.kind.is_capsules() && !adopted {
-        stamp("labels", stamps::CREATED_BY, stamps::REPLICATIONS);
-        stamp("labels", stamps::SECTION, &wanted.section.to_string());
+        label(stamps::CREATED_BY, stamps::REPLICATIONS);
+        label(stamps::SECTION, &wanted.section.to_string());
         if let Some(tenant) = &wanted.tenant {
-            stamp("labels", stamps::TENANT, tenant);
-            stamp("annotations", stamps::TENANT, tenant);
+            label(stamps::TENANT, tenant);
+            annotate(stamps::TENANT, tenant);
         }
+    }
+    for (field, marks) in [("labels", labels), ("annotations", annotations)] {
+        let map = &mut object["metadata"][field];
+        marks.into_iter().for_each(|(key, value)| map[key] = value);
     }
     let write = Write::apply(&wanted.target, object).field_manager(pass.owner.manager(adopted));
     if adopted && !pass.spec().settings.force { write } else { write.force() }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kubewright_sdk::prelude::*;
 use kubewright_sdk::{Query, ServedKind};
+use serde::de::IgnoredAny;
 
 use super::holder::Holder;
 use crate::identity::GroupKind;
@@ -47,15 +48,17 @@ pub fn labelled<T>(
 }
 
 /// Looks objects up by name.
+#[derive(Default)]
 pub struct Lookups {
     is_many: bool,
+    has_found_one: bool,
     watched_names: BTreeSet<(Kind, String)>,
     by_name: BTreeMap<(Kind, String), Result<BTreeMap<Key, Holder>, ReadError>>,
 }
 
 impl Lookups {
     pub fn new(objects: usize) -> Self {
-        Self { is_many: objects > FEW_OBJECTS, watched_names: BTreeSet::new(), by_name: BTreeMap::new() }
+        Self { is_many: objects > FEW_OBJECTS, ..Self::default() }
     }
 
     pub fn holder(&mut self, pass: &Pass, ObjectRef { kind, key }: &ObjectRef) -> Result<Option<Holder>, ReadError> {
@@ -63,8 +66,8 @@ impl Lookups {
         // An account would need an access review for each object.
         let lists_by_name = self.is_many || !pass.settings.host_handles(&GroupKind::of(kind));
         if is_widespread && !lists_by_name && self.watched_names.insert((kind.clone(), key.name.clone())) {
-            // This finds nothing, but holds the watch. If it fails, the lookup below starts a narrower one.
-            pass.inspect(kind, |query| Holder::list(query.named(&key.name).where_field("metadata.name", ""))).ok();
+            // If this fails, the lookup below starts a narrower watch.
+            pass.inspect(kind, |query| query.named(&key.name).hold_watch()).ok();
         }
         if is_widespread && lists_by_name {
             let everywhere = self.by_name.entry((kind.clone(), key.name.clone())).or_insert_with(|| {
@@ -76,6 +79,12 @@ impl Lookups {
                 Err(ReadError::Denied(_)) => {}
                 Err(error) => return Err(error.clone()),
             }
+        }
+        // The names of new replicas are nearly always free, and asking for one field is far cheaper than for all.
+        let find = |query: Query| query.at(key).project([["metadata", "name"]]).list::<IgnoredAny>();
+        self.has_found_one = self.has_found_one || !pass.inspect(kind, find)?.is_empty();
+        if !self.has_found_one {
+            return Ok(None);
         }
         Ok(pass.inspect(kind, |query| Holder::list(query.at(key)))?.pop())
     }

@@ -134,6 +134,12 @@ impl Survey {
         self.unsearched.insert(kind);
     }
 
+    /// Whether it found the wanted objects and no other, and all are ours already.
+    pub fn is_just_as_wanted(&self, desired: &Desired) -> bool {
+        self.sightings.keys().eq(desired.wanted.keys())
+            && self.sightings.values().all(|sighting| matches!(sighting.found, Ok((_, Claim::Ours { .. }))))
+    }
+
     /// What has to be in the ledger before any write of this pass.
     pub fn ledger(&self, pass: &Pass, desired: &Desired) -> Ledger {
         let mut ledger = Ledger { kinds: self.unsearched.clone(), ..Ledger::default() };

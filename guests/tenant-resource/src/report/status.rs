@@ -22,7 +22,7 @@ pub fn full(outcome: &Outcome, pass: &Pass, outlook: Outlook) -> Value {
         entries.retain(Entry::claims_object);
     }
     let size = entries.len();
-    let mut status = json!({"processedItems": list(entries, pass.shape)});
+    let mut status = Value::from_iter([("processedItems", list(entries, pass.shape))]);
     if pass.owner.is_global() {
         let selected = pass.tenancy.tenants.keys().filter(|_| !pass.spec().resources.is_empty());
         status["selectedTenants"] = selected.cloned().collect();
@@ -63,7 +63,8 @@ fn list(mut entries: Vec<Entry>, shape: Shape) -> Vec<Value> {
 fn in_shape(entry: Entry, shape: Shape) -> Value {
     match shape {
         Shape::Capsule12 => {
-            json!({"apiVersion": entry.api_version, "kind": entry.kind, "namespace": entry.namespace, "name": entry.name})
+            let Entry { api_version, kind, namespace, name, .. } = entry;
+            Value::from_iter([("apiVersion", api_version), ("kind", kind), ("name", name), ("namespace", namespace)])
         }
         Shape::Capsule14 => json!(Entry { api_version: String::new(), uid: String::new(), ..entry }),
         Shape::Ours => json!(entry),

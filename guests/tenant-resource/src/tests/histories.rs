@@ -1,7 +1,11 @@
 //! Seeded histories in which things blink, or are mistyped and then put right.
 
+use std::cell::Cell;
+use std::rc::Rc;
+
 use fastrand::Rng;
 use kubewright_sdk::prelude::*;
+use kubewright_sdk::{Consistency, Source};
 
 use super::world::*;
 use crate::TenantResources;
@@ -107,6 +111,20 @@ impl History {
         fake.edit(&self.kind, &Key::cluster("it"), |resource| resource["spec"] = spec());
     }
 
+    /// Makes one pass. Gives its writes, and whether those to the resource would wake it.
+    fn pass(&mut self) -> (Vec<Write>, bool) {
+        let (follows, resource) = (Rc::new(Cell::new(false)), Source::Objects(self.kind.clone()));
+        let noted = follows.clone();
+        self.world.0.fail_reads(move |read| {
+            let is_of_resource = read.source == resource && read.name.is_some();
+            noted.set(noted.get() || (is_of_resource && read.consistency == Consistency::Tracked));
+            None
+        });
+        let reconciler = self.kind.kind.to_lowercase() + "s";
+        let writes = self.world.0.step::<TenantResources>(&reconciler, &Key::cluster("it")).unwrap();
+        (writes, follows.get())
+    }
+
     fn data(&self) -> Vec<Value> {
         DATA.iter().flat_map(|kind| self.world.uids(kind)).collect()
     }
@@ -142,4 +160,29 @@ fn no_object_of_a_data_kind_is_deleted_unless_its_resource_was() {
         }
     }
     assert!(pruned > 20, "the histories hardly ever prune, so they prove little");
+}
+
+#[test]
+fn a_pass_that_asks_for_no_other_leaves_nothing_to_do() {
+    let mut saved = 0;
+    for seed in 0..15 {
+        let random = &mut Rng::with_seed(seed);
+        let mut history = History::new(random);
+        for _ in 0..8 {
+            if random.bool() {
+                history.disturb(random)
+            } else {
+                history.put_right()
+            }
+            history.world.0.advance(Duration::from_secs(random.i64(0..90)));
+            for _ in 0..3 {
+                let (writes, follows) = history.pass();
+                if !follows && !writes.is_empty() && writes.iter().all(|write| write.target.kind == history.kind) {
+                    assert_eq!(history.pass().0, [], "seed {seed}");
+                    saved += 1;
+                }
+            }
+        }
+    }
+    assert!(saved > 10, "only {saved} passes that wrote were the last");
 }
