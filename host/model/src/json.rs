@@ -11,6 +11,8 @@ use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor}
 use serde_json::{Map, Value};
 
 const RESERVED_KEY: &str = "$serde_json::private::RawValue";
+/// serde_json refuses this many levels.
+pub const MAX_DEPTH: usize = 128;
 
 /// Refuses the reserved key, so that no tree in the host holds it.
 pub fn parse(json: impl AsRef<[u8]>) -> serde_json::Result<Value> {
@@ -37,6 +39,21 @@ pub fn without_reserved_key(json: String) -> String {
 
 pub fn check_key<E: Error>(key: &str) -> Result<(), E> {
     if key == RESERVED_KEY { Err(E::custom(format!("the key {RESERVED_KEY:?} is reserved"))) } else { Ok(()) }
+}
+
+/// Fails where [`parse`] would fail on its text.
+pub fn check(value: &Value) -> serde_json::Result<()> {
+    fn walk(value: &Value, depth: usize) -> serde_json::Result<()> {
+        match value {
+            Value::Array(_) | Value::Object(_) if depth >= MAX_DEPTH => Err(Error::custom("it is nested too deeply")),
+            Value::Array(items) => items.iter().try_for_each(|item| walk(item, depth + 1)),
+            Value::Object(map) => {
+                map.iter().try_for_each(|(key, it)| check_key(key).and_then(|()| walk(it, depth + 1)))
+            }
+            _ => Ok(()),
+        }
+    }
+    walk(value, 1)
 }
 
 struct Tree(Value);
@@ -106,6 +123,14 @@ mod tests {
     fn text_survives_a_round_trip() {
         let json = r#"{"a":[null,true,-1,18446744073709551615,0.21291890726713458,"$serde_json::private::RawValue"]}"#;
         assert_eq!(parse(json).unwrap().to_string(), json);
+    }
+
+    #[test]
+    fn a_tree_passes_the_check_if_its_text_can_be_parsed() {
+        let nested = |depth| (0..depth).fold(Value::Null, |inner, _| Value::Array(vec![inner]));
+        let trees = [nested(MAX_DEPTH - 1), nested(MAX_DEPTH), serde_json::json!([{RESERVED_KEY: 1}])];
+        assert_eq!(trees.each_ref().map(|tree| check(tree).is_ok()), [true, false, false]);
+        assert_eq!(trees.map(|tree| parse(tree.to_string()).is_ok()), [true, false, false]);
     }
 
     #[test]

@@ -48,7 +48,9 @@ pub fn hide_sent_values(mut error: ApiError, mutation: &Mutation) -> ApiError {
     if let Some(quoted_object) = error.message.find('{') {
         error.message.replace_range(quoted_object.., HIDDEN);
     }
-    if let Operation::Apply(body) | Operation::Create(body) | Operation::MergePatch(body) = &mutation.operation {
+    if let Ok(Operation::Apply(body) | Operation::Create(body) | Operation::MergePatch(body)) =
+        mutation.operation.unpack()
+    {
         let values = DATA_FIELDS.into_iter().filter_map(|field| body[field].as_object()).flat_map(Map::values);
         for form in values.filter_map(Value::as_str).flat_map(spellings) {
             error.message = error.message.replace(&form, HIDDEN);

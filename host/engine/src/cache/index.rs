@@ -2,20 +2,20 @@
 
 use std::borrow::Borrow;
 use std::cmp::Ordering;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::Hash;
 use std::sync::Arc;
 
-use kubewright_model::object::{Filter, Key, Object, Operator, Path, Requirement};
+use kubewright_model::object::{Filter, Key, Object, Operator, Path, Requirement, secret_hash};
 
-use super::view::ViewId;
+use super::view::{ViewId, ViewKey};
 
 /// Something about an object that a filter can demand one value of.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum IndexKey {
     Name,
     Label(String),
-    Field(Path),
+    Field(Arc<Path>),
     /// The same for every object: the index key of a filter that has no other.
     Any,
 }
@@ -28,7 +28,7 @@ impl IndexKey {
         }
         let mut equalities = filter.selector.0.iter().filter(|it| it.operator == Operator::In && it.values.len() == 1);
         let label = equalities.find_map(|it| Some((Self::Label(it.key.clone()), it.values.first()?.as_str())));
-        let field = filter.fields.first().map(|(path, value)| (Self::Field(path.clone()), value.as_str()));
+        let field = filter.fields.first().map(|(path, value)| (Self::Field(path.clone().into()), value.as_str()));
         let name = filter.name.as_deref().map(|name| (Self::Name, name));
         name.or(field).or(label).unwrap_or((Self::Any, ""))
     }
@@ -36,20 +36,41 @@ impl IndexKey {
     /// Takes the demand that [`Self::of`] chose out of its filter, since an index has answered it.
     pub fn settle(&self, filter: &mut Filter, value: &str) {
         match self {
-            Self::Name => filter.name = None,
+            Self::Name => _ = filter.name.take_if(|name| name == value),
             Self::Label(key) => _ = filter.selector.0.remove(&Requirement::equals(key, value)),
             Self::Field(_) => _ = filter.fields.remove(0),
             Self::Any => {}
         }
     }
 
-    fn values(&self, object: &Object) -> Vec<String> {
+    pub fn values(&self, object: &Object) -> Vec<String> {
         match self {
             Self::Name => vec![object.key.name.clone()],
             Self::Label(key) => object.labels.get(key).map(str::to_owned).into_iter().collect(),
             Self::Field(path) => object.values_at(path),
             Self::Any => vec![String::new()],
         }
+    }
+}
+
+/// One key's objects before and after a change.
+#[derive(Clone)]
+pub struct Transition {
+    pub old: Option<Arc<Object>>,
+    pub new: Option<Arc<Object>>,
+    /// What both indexes ask of the two, so that each is scanned for it once.
+    values: HashMap<IndexKey, [Vec<String>; 2]>,
+}
+
+impl Transition {
+    pub fn new(old: Option<Arc<Object>>, new: Option<Arc<Object>>) -> Self {
+        Self { old, new, values: HashMap::new() }
+    }
+
+    /// Before and after.
+    pub fn values(&mut self, index_key: &IndexKey) -> &[Vec<String>; 2] {
+        let of = |side: &Option<Arc<Object>>| side.as_ref().map(|it| index_key.values(it)).unwrap_or_default();
+        self.values.entry(index_key.clone()).or_insert_with(|| [of(&self.old), of(&self.new)])
     }
 }
 
@@ -96,24 +117,27 @@ impl ObjectIndex {
         self.0.iter().filter(|(value, _)| admits(value)).flat_map(|(_, objects)| objects).collect()
     }
 
-    pub fn add(&mut self, index_key: &IndexKey, object: &Arc<Object>) {
-        for value in index_key.values(object) {
-            self.0.entry(value).or_default().insert(Keyed(object.clone()));
-        }
+    pub fn of<'a>(index_key: &IndexKey, objects: impl Iterator<Item = &'a Arc<Object>>) -> Self {
+        let mut index = Self::default();
+        objects.for_each(|object| index.update(index_key, &mut Transition::new(None, Some(object.clone()))));
+        index
     }
 
-    pub fn remove(&mut self, index_key: &IndexKey, object: &Object) {
-        for value in index_key.values(object) {
-            shrink(&mut self.0, &value, |objects| objects.remove(&object.key) && objects.is_empty());
+    pub fn update(&mut self, index_key: &IndexKey, transition: &mut Transition) {
+        let (old, new) = (transition.old.clone(), transition.new.clone());
+        let [before, after] = transition.values(index_key);
+        for (value, old) in before.iter().filter(|_| before != after).zip(old.iter().cycle()) {
+            shrink(&mut self.0, value, |objects| objects.remove(&old.key) && objects.is_empty());
+        }
+        for (value, new) in after.iter().zip(new.iter().cycle()) {
+            self.0.entry(value.clone()).or_default().replace(Keyed(new.clone()));
         }
     }
 }
 
-/// A filter's namespace and the value of its index key.
-type Bucket = (Option<String>, String);
-
+/// For each index key, the views by a hash of their namespace and value.
 #[derive(Default)]
-pub struct ViewIndex(HashMap<IndexKey, HashMap<Bucket, HashSet<ViewId>>>);
+pub struct ViewIndex(HashMap<IndexKey, BTreeSet<(u64, ViewId)>>);
 
 impl ViewIndex {
     pub fn is_empty(&self) -> bool {
@@ -124,34 +148,51 @@ impl ViewIndex {
         self.0.contains_key(index_key)
     }
 
-    pub fn all(&self) -> Vec<ViewId> {
-        self.0.values().flat_map(HashMap::values).flatten().copied().collect()
+    /// From the oldest to the newest.
+    pub fn all(&self) -> BTreeSet<ViewId> {
+        self.0.values().flatten().map(|(_, view)| *view).collect()
     }
 
-    pub fn add(&mut self, filter: &Filter, view: ViewId) {
-        let (index_key, value) = IndexKey::of(filter);
-        self.0.entry(index_key).or_default().entry((filter.namespace.clone(), value.into())).or_default().insert(view);
+    pub fn add(&mut self, ViewKey { form, namespace, value }: &ViewKey, view: ViewId) {
+        self.0.entry(form.index_key.clone()).or_default().insert((place(namespace.as_deref(), value), view));
     }
 
-    pub fn remove(&mut self, filter: &Filter, view: ViewId) {
-        let (index_key, value) = IndexKey::of(filter);
-        shrink(&mut self.0, &index_key, |buckets| {
-            shrink(buckets, &(filter.namespace.clone(), value.into()), |views| views.remove(&view) && views.is_empty());
-            buckets.is_empty()
-        });
+    pub fn remove(&mut self, ViewKey { form, namespace, value }: &ViewKey, view: ViewId) {
+        let entry = (place(namespace.as_deref(), value), view);
+        shrink(&mut self.0, &form.index_key, |views| views.remove(&entry) && views.is_empty());
     }
 
-    /// Adds every view whose filter may match the object.
-    pub fn collect_candidates(&self, object: &Object, found: &mut BTreeSet<ViewId>) {
-        for (index_key, buckets) in &self.0 {
-            for value in index_key.values(object) {
-                let mut bucket = (None, value);
-                found.extend(buckets.get(&bucket).into_iter().flatten());
-                bucket.0.clone_from(&object.key.namespace);
-                found.extend(buckets.get(&bucket).into_iter().flatten());
+    /// The views that ask for this very object by its name.
+    pub fn of_key(&self, key: &Key) -> Vec<ViewId> {
+        let views = self.0.get(&IndexKey::Name).into_iter();
+        views.flat_map(|views| filed_under(views, key.namespace.as_deref(), &key.name)).collect()
+    }
+
+    /// Every view whose index key and namespace let the object in before the change, or after it, or both.
+    pub fn concerned(&self, key: &Key, transition: &mut Transition) -> BTreeMap<ViewId, [bool; 2]> {
+        let mut found = BTreeMap::<_, [bool; 2]>::new();
+        for (index_key, views) in &self.0 {
+            for (side, values) in transition.values(index_key).iter().enumerate() {
+                for (value, namespace) in values.iter().flat_map(|it| [(it, None), (it, key.namespace.as_deref())]) {
+                    filed_under(views, namespace, value).for_each(|view| found.entry(view).or_default()[side] = true);
+                }
             }
         }
+        found
     }
+}
+
+fn place(namespace: Option<&str>, value: &str) -> u64 {
+    secret_hash((namespace, value))
+}
+
+fn filed_under<'a>(
+    views: &'a BTreeSet<(u64, ViewId)>,
+    namespace: Option<&str>,
+    value: &str,
+) -> impl Iterator<Item = ViewId> + use<'a> {
+    let place = place(namespace, value);
+    views.range((place, 0)..=(place, ViewId::MAX)).map(|(_, view)| *view)
 }
 
 /// Changes an entry, and drops it if `empties` says that nothing is left.

@@ -4,11 +4,10 @@
 //! delivers a change, an index finds the views that it may concern, and a view whose projected result changed tells
 //! its listeners. Holding a [`Subscription`] keeps a view, and a view keeps its watch.
 
-mod cached_counts;
-mod cached_list;
 mod discovery;
 mod index;
 mod kind_cache;
+mod members;
 mod quota;
 mod signal;
 mod store;
@@ -24,12 +23,13 @@ use std::time::Duration;
 pub use kind_cache::{KindCache, Usage, WatchContents};
 use kubewright_model::cluster::{Catalog, Cluster};
 use kubewright_model::contract::ReadError;
-use kubewright_model::object::{Key, Kind, Object, ServedKind};
+use kubewright_model::object::{Key, Kind, Labels, Object, ServedKind, secret_hash};
+pub use members::Snapshot;
 use parking_lot::Mutex;
 pub use quota::{Charge, Kept, Quota};
 pub use signal::Signal;
 use tokio::sync::{Notify, Semaphore};
-pub use view::{Lookup, Shape, Snapshot};
+pub use view::{Lookup, Shape};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -37,19 +37,30 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 pub trait Listener: Send + Sync {
     fn notify(&self, notice: Notice<'_>);
 
-    /// The objects at the moment of subscribing; every notice is about a later change.
-    fn begin(&self, _objects: &[Arc<Object>]) {}
+    /// The result at the moment of subscribing; every notice is about a later change.
+    fn begin(&self, _: &Snapshot) {}
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Notice<'a> {
     /// An object entered the result, changed in it, or left it.
-    Object { kind: &'a Kind, key: &'a Key, present: bool },
+    Object { kind: &'a Kind, key: &'a Key, present: bool, state: ObjectState },
     /// The object left the watch that answered for it, and no other is known to cover it. Only a new read can tell
     /// whether it exists, or hear of its return.
     Unwatched { kind: &'a Kind, key: &'a Key },
     /// The read may have another answer altogether, for the reason given.
     Reset(&'static str),
+}
+
+/// What one change made of an object, by which a subject knows the changes that it made itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ObjectState(u64);
+
+impl ObjectState {
+    /// With no `after`, it is the end of `before`.
+    pub fn of(before: Option<&Object>, after: Option<&Object>) -> Self {
+        Self(secret_hash((after.or(before).map(|it| (&it.key, &it.uid)), after.map(|it| it.version))))
+    }
 }
 
 /// Stops the notices when dropped. That takes the cache's lock.
@@ -67,6 +78,9 @@ impl Subscription {
 pub struct Reading<'a> {
     /// Absent for an untracked read.
     pub listener: Option<&'a Arc<dyn Listener>>,
+    /// The labels that the reader is about to apply to the one object that it reads. A watch that would then hold the
+    /// object may answer, so "absent" is a guess, and the write must demand absence.
+    pub about_to_label: Option<&'a Labels>,
     /// Each watch that this read starts holds a permit.
     pub watch_budget: &'a Arc<Semaphore>,
     /// Collects what must be held to go on being told, and to keep the watches running.

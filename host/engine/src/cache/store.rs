@@ -1,7 +1,7 @@
 //! The objects of one watch. The host's own write results arrive beside the watch's events, in either order, so
 //! the higher version wins and removals leave tombstones.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use kubewright_model::object::{Filter, Key, Object, Operator};
 use tokio::time::Instant;
 
 use super::SWEEP_INTERVAL;
-use super::index::{IndexKey, Keyed, ObjectIndex};
+use super::index::{IndexKey, Keyed, ObjectIndex, Transition};
 
 /// A watch that lags further has lost its version, and lists again.
 const TOMBSTONE_LIFE: Duration = Duration::from_secs(600);
@@ -20,12 +20,6 @@ const INDEX_LIFE: Duration = Duration::from_secs(600);
 
 /// With more indexes than this, those last only from one sweep to the next, because each one slows every change.
 const FEW_INDEXES: usize = 8;
-
-/// One key's objects before and after a change.
-pub struct Transition {
-    pub old: Option<Arc<Object>>,
-    pub new: Option<Arc<Object>>,
-}
 
 #[derive(Default)]
 pub struct Store {
@@ -37,6 +31,8 @@ pub struct Store {
     progress: u64,
     /// While a list is on its way: the keys written meanwhile, which it may not show.
     written_during_list: Option<HashSet<Key>>,
+    /// While an index is built outside the kind's lock: the changes that it misses.
+    changed_during_indexing: Option<Vec<Transition>>,
     bytes: usize,
 }
 
@@ -109,12 +105,28 @@ impl Store {
 
     fn index(&mut self, index_key: IndexKey) -> &ObjectIndex {
         let (index, last_used) = self.indexes.entry(index_key).or_insert_with_key(|index_key| {
-            let mut index = ObjectIndex::default();
-            self.objects.iter().for_each(|held| index.add(index_key, &held.0));
-            (index, Instant::now())
+            (ObjectIndex::of(index_key, self.objects.iter().map(|held| &held.0)), Instant::now())
         });
         *last_used = Instant::now();
         index
+    }
+
+    pub fn has_index(&self, index_key: &IndexKey) -> bool {
+        self.indexes.contains_key(index_key)
+    }
+
+    /// The objects to build an index from, if it is missing.
+    pub fn begin_index(&mut self, index_key: &IndexKey) -> Option<Vec<Arc<Object>>> {
+        (!self.has_index(index_key)).then(|| {
+            self.changed_during_indexing = Some(Vec::new());
+            self.objects.iter().map(|held| held.0.clone()).collect()
+        })
+    }
+
+    pub fn finish_index(&mut self, index_key: IndexKey, mut index: ObjectIndex) {
+        let Some(missed) = self.changed_during_indexing.take() else { return };
+        missed.into_iter().for_each(|mut transition| index.update(&index_key, &mut transition));
+        self.indexes.insert(index_key, (index, Instant::now()));
     }
 
     /// Sets a key's object, whatever its version.
@@ -123,13 +135,12 @@ impl Store {
             Some(object) => self.objects.replace(Keyed(object.clone())).map(|old| old.0),
             None => Some(self.objects.take(key)?.0),
         };
-        for (index_key, (index, _)) in &mut self.indexes {
-            old.iter().for_each(|object| index.remove(index_key, object));
-            new.iter().for_each(|object| index.add(index_key, object));
-        }
         self.bytes += new.as_ref().map_or(0, |object| object.size());
         self.bytes -= old.as_ref().map_or(0, |object| object.size());
-        Some(Transition { old, new })
+        let mut transition = Transition::new(old, new);
+        self.indexes.iter_mut().for_each(|(index_key, (index, _))| index.update(index_key, &mut transition));
+        self.changed_during_indexing.iter_mut().for_each(|missed| missed.push(transition.clone()));
+        Some(transition)
     }
 
     /// Takes in a watch event.
@@ -186,14 +197,17 @@ impl Store {
         // The list shows every removal from before it began, unless a restore has brought the object back.
         self.tombstones.retain(|key, _| written.contains(key));
         let newer = |held: &Object| held.version > progress && written.contains(&held.key);
-        let mut listed: BTreeMap<_, _> = self.objects.iter().map(|held| (held.0.key.clone(), None)).collect();
-        listed
-            .extend(listing.objects.into_iter().filter(|it| !self.is_buried(it)).map(|it| (it.key.clone(), Some(it))));
-        listed.retain(|key, object| match (self.get(key), object) {
-            (Some(held), Some(object)) if object.version != 0 && held.is_same_as(object) => false,
-            (held, _) => !held.is_some_and(|held| newer(held)),
-        });
-        listed.into_iter().filter_map(|(key, object)| self.replace(&key, object)).collect()
+        let listed: BTreeSet<_> = listing.objects.into_iter().filter(|it| !self.is_buried(it)).map(Keyed).collect();
+        let mut changes = Vec::new();
+        for Keyed(any) in listed.union(&self.objects) {
+            let object = listed.get(&any.key).map(|listed| &listed.0);
+            match (self.get(&any.key), object) {
+                (Some(held), Some(object)) if object.version != 0 && held.is_same_as(object) => {}
+                (Some(held), _) if newer(held) => {}
+                _ => changes.push((any.clone(), object.cloned())),
+            }
+        }
+        changes.into_iter().filter_map(|(any, object)| self.replace(&any.key, object)).collect()
     }
 
     /// Drops what is no longer needed.
@@ -229,7 +243,7 @@ impl Store {
 
 #[cfg(test)]
 mod tests {
-    use kubewright_model::object::Kind;
+    use kubewright_model::object::{Kind, Path};
     use serde_json::json;
 
     use super::*;
@@ -273,6 +287,20 @@ mod tests {
             let scanned: Vec<_> = scanned.map(Arc::as_ptr).collect();
             assert_eq!(Vec::from_iter(store.select(&filter, true).iter().map(Arc::as_ptr)), scanned, "{filter:?}");
         }
+    }
+
+    #[test]
+    fn an_index_takes_in_what_changed_while_it_was_built() {
+        let (mut store, index_key) = (Store::default(), IndexKey::Field(Path::new(&["metadata", "uid"]).into()));
+        ["changed", "deleted"].into_iter().for_each(|name| _ = store.observe(Change::Put(object(name, "u", 1))));
+        let objects = store.begin_index(&index_key).unwrap();
+        store.observe(Change::Put(object("changed", "u", 2)));
+        store.observe(Change::Remove(object("deleted", "u", 3)));
+        store.observe(Change::Put(object("new", "u", 4)));
+        store.finish_index(index_key.clone(), ObjectIndex::of(&index_key, objects.iter()));
+        assert!(store.has_index(&index_key));
+        let filter = Filter { fields: vec![(Path::new(&["metadata", "uid"]), "u".into())], ..Filter::default() };
+        assert_eq!(format!("{:?}", store.select(&filter, false)), "[changed@2, new@4]");
     }
 
     #[test]

@@ -1,19 +1,14 @@
 //! One distinct read, shared by all who make it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use kubewright_model::object::{Account, Filter, Key, Object, Projection};
-use parking_lot::Mutex;
-use serde_json::Value;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use kubewright_model::object::{Account, Filter, Object, Projection};
 
-use super::Quota;
-use super::cached_counts::CachedCounts;
-use super::cached_list::CachedList;
+use super::index::{IndexKey, Transition};
 use super::kind_cache::WatchId;
-use super::store::Transition;
-use super::{Listener, Notice};
+use super::members::Members;
+use super::{Listener, Notice, Quota, Snapshot};
 
 pub type ViewId = u64;
 
@@ -51,172 +46,101 @@ pub enum Shape {
 impl Shape {
     pub fn differs(&self, old: &Object, new: &Object) -> bool {
         match self {
-            Self::Projected(projection) => old.uid != new.uid || projection.render(old) != projection.render(new),
-            Self::Drift { status } => driftable(old, *status) != driftable(new, *status),
+            Self::Projected(fields) => old.uid != new.uid || old.fingerprint(fields) != new.fingerprint(fields),
+            Self::Drift { status } => new.drifts_from(old, *status),
         }
     }
 }
 
-fn driftable(object: &Object, status: bool) -> Option<(Value, Vec<Value>)> {
-    let mut value = object.to_value().ok()?;
-    let metadata = value.get_mut("metadata")?.as_object_mut()?;
-    metadata.remove("resourceVersion");
-    let mut owners = metadata.remove("managedFields").and_then(|it| it.as_array().cloned()).unwrap_or_default();
-    owners.retain(|entry| entry["operation"] == "Apply" && (entry["subresource"] == "status") == status);
-    let status_value = value.as_object_mut()?.remove("status").unwrap_or_default();
-    Some((if status { status_value } else { value }, owners))
+/// All of a lookup but its namespace and the value of its index key. Thousands of views have the same few.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Form {
+    pub index_key: IndexKey,
+    pub rest: Lookup,
 }
 
-/// The last answers of a view, from which the next are made.
-#[derive(Debug, Default)]
-struct Answers {
-    list: CachedList,
-    counts: CachedCounts,
-    /// Their bytes, out of the budget of the module that read last.
-    share: Option<OwnedSemaphorePermit>,
+/// A lookup, as a view holds it.
+pub struct ViewKey {
+    /// Equal forms are one and the same.
+    pub form: Arc<Form>,
+    pub namespace: Option<Box<str>>,
+    pub value: Box<str>,
 }
 
-impl Answers {
-    fn charge_or_forget(&mut self, budget: &Arc<Semaphore>) {
-        self.share = None;
-        let bytes = (self.list.bytes() + self.counts.bytes()).try_into().unwrap_or(u32::MAX);
-        match budget.clone().try_acquire_many_owned(bytes) {
-            Ok(share) => self.share = Some(share),
-            Err(_) => *self = Self::default(),
-        }
+impl ViewKey {
+    pub fn of(lookup: &Lookup, shared: impl FnOnce(Form) -> Arc<Form>) -> Self {
+        let ((index_key, value), mut rest) = (IndexKey::of(&lookup.filter), lookup.clone());
+        index_key.settle(&mut rest.filter, value);
+        let namespace = rest.filter.namespace.take().map(Into::into);
+        Self { form: shared(Form { index_key, rest }), namespace, value: value.into() }
+    }
+
+    fn identity(&self) -> (*const Form, &Option<Box<str>>, &str) {
+        (Arc::as_ptr(&self.form), &self.namespace, &self.value)
     }
 }
 
-/// The objects that a read found, in key order.
-#[derive(Debug, Default)]
-pub struct Snapshot {
-    pub objects: Vec<Arc<Object>>,
-    /// Shared between the successive snapshots of a view.
-    answers: Option<Arc<Mutex<Answers>>>,
+impl PartialEq for ViewKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
 }
 
-impl Snapshot {
-    pub fn new(objects: Vec<Arc<Object>>) -> Self {
-        Self { objects, answers: None }
-    }
+impl Eq for ViewKey {}
 
-    /// From objects in any order, some perhaps twice.
-    pub fn sorted(objects: impl Iterator<Item = Arc<Object>>) -> Self {
-        Self::new(BTreeMap::from_iter(objects.map(|object| (object.key.clone(), object))).into_values().collect())
-    }
-
-    pub fn find(&self, key: &Key) -> Option<&Arc<Object>> {
-        self.objects.binary_search_by(|object| object.key.cmp(key)).ok().map(|index| &self.objects[index])
-    }
-
-    /// A JSON array. The projection must be that of the lookup. What is kept for the next read comes out of `budget`.
-    pub fn render(&self, projection: &Projection, budget: &Arc<Semaphore>) -> Arc<str> {
-        self.with_answers(budget, |last| last.list.update(&self.objects, projection))
-    }
-
-    /// The counts of the values in that array, as a JSON object.
-    pub fn count_values(
-        &self,
-        projection: &Projection,
-        among: Option<&BTreeSet<String>>,
-        budget: &Arc<Semaphore>,
-    ) -> serde_json::Result<String> {
-        self.with_answers(budget, |last| last.counts.update(&self.objects, projection)?.to_json(among))
-    }
-
-    fn with_answers<T>(&self, budget: &Arc<Semaphore>, answer: impl FnOnce(&mut Answers) -> T) -> T {
-        let Some(mut last) = self.answers.as_ref().map(|last| last.lock()) else {
-            return answer(&mut Answers::default());
-        };
-        let answer = answer(&mut last);
-        last.charge_or_forget(budget);
-        answer
+impl Hash for ViewKey {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.identity().hash(hasher);
     }
 }
 
 pub struct View {
-    pub lookup: Arc<Lookup>,
+    pub key: Arc<ViewKey>,
     pub watch: Option<WatchId>,
-    /// Its watch does not cover it, but holds its one object. That proves presence, and never absence.
+    /// Its watch does not cover it, but holds its one object, or soon will. That proves presence, and never absence.
     pub borrowed: bool,
-    /// By subscription. An untracked one has no listener.
-    pub subscribers: BTreeMap<u64, Option<Arc<dyn Listener>>>,
-    answers: Option<Arc<Mutex<Answers>>>,
+    /// In the order of their numbers. An untracked one has no listener.
+    pub subscribers: Vec<(u64, Option<Arc<dyn Listener>>)>,
+    /// They stand for what its watch holds, so they go when that can no longer be followed.
+    pub members: Option<Arc<Members>>,
 }
 
 impl View {
-    pub fn new(lookup: Arc<Lookup>) -> Self {
-        Self { lookup, watch: None, borrowed: false, subscribers: BTreeMap::new(), answers: None }
+    pub fn new(key: Arc<ViewKey>) -> Self {
+        Self { key, watch: None, borrowed: false, subscribers: Vec::with_capacity(1), members: None }
     }
 
-    /// Keeps the answers only for a read that is made again, so that one-off reads cost no memory.
-    pub fn snapshot(&mut self, objects: Vec<Arc<Object>>) -> Snapshot {
-        let keeps = self.subscribers.len() > 1 && objects.len() >= WORTH_KEEPING;
-        self.answers = keeps.then(|| self.answers.take().unwrap_or_default());
-        Snapshot { objects, answers: self.answers.clone() }
+    pub fn place_of(&self, subscriber: u64) -> Option<usize> {
+        self.subscribers.binary_search_by_key(&subscriber, |(number, _)| *number).ok()
     }
 
-    pub fn has_listener(&self) -> bool {
-        self.subscribers.values().any(Option::is_some)
+    /// Keeps the members only for a read that is made again, so that one-off reads cost no memory.
+    pub fn snapshot(&mut self, select: impl FnOnce() -> Vec<Arc<Object>>) -> Snapshot {
+        if let Some(members) = &self.members {
+            return Snapshot::of(members.clone());
+        }
+        let objects = select();
+        match &self.key.form.rest.shape {
+            Shape::Projected(projection) if self.subscribers.len() > 1 && objects.len() >= WORTH_KEEPING => {
+                Snapshot::of(self.members.insert(Members::new(objects, projection.clone())).clone())
+            }
+            _ => Snapshot::new(objects),
+        }
+    }
+
+    /// Takes in a change to an object that its index key lets in on these sides. If its listeners must hear of it,
+    /// this says whether the object is in the result now.
+    pub fn change(&mut self, Transition { old, new, .. }: &Transition, sides: [bool; 2]) -> Option<bool> {
+        let Lookup { filter, shape, .. } = &self.key.form.rest;
+        let [old, new] = [(old, sides[0]), (new, sides[1])]
+            .map(|(object, is_let_in)| object.as_ref().filter(|object| is_let_in && filter.matches(object)));
+        let object = new.or(old)?;
+        self.members.take_if(|members| !members.note(object, new.is_some()));
+        let has_listener = self.subscribers.iter().any(|(_, listener)| listener.is_some());
+        (has_listener && old.zip(new).is_none_or(|(old, new)| shape.differs(old, new))).then_some(new.is_some())
     }
 
     pub fn notify(&self, notice: Notice<'_>) {
-        self.subscribers.values().flatten().for_each(|listener| listener.notify(notice));
-    }
-}
-
-/// Judges one transition for many views, comparing each shape once.
-pub struct Effect<'a> {
-    transition: &'a Transition,
-    differs: HashMap<Shape, bool>,
-}
-
-impl<'a> Effect<'a> {
-    pub fn new(transition: &'a Transition) -> Self {
-        Self { transition, differs: HashMap::new() }
-    }
-
-    /// If the lookup's result changed: whether the object is in it now.
-    pub fn on(&mut self, Lookup { filter, shape, .. }: &Lookup) -> Option<bool> {
-        let [old, new] =
-            [&self.transition.old, &self.transition.new].map(|it| it.as_ref().filter(|it| filter.matches(it)));
-        let changed = match (old, new) {
-            (Some(old), Some(new)) => match self.differs.get(shape) {
-                Some(differs) => *differs,
-                None => *self.differs.entry(shape.clone()).or_insert(shape.differs(old, new)),
-            },
-            (old, new) => old.is_some() || new.is_some(),
-        };
-        changed.then_some(new.is_some())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use kubewright_model::object::{Kind, Path};
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn answers_are_kept_within_a_budget_and_are_the_same_past_it() {
-        const BUDGET: usize = 5000;
-        let text = "x".repeat(1000);
-        let object = Object::from_value(&Kind::new("v1", "Node"), &json!({"metadata": {"name": "a"}, "data": text}));
-        let (objects, projection) = (vec![Arc::new(object.unwrap())], Projection::new([Path::new(&["data"])]));
-        let budget = Arc::new(Semaphore::new(BUDGET));
-        let snapshots = [(); 2].map(|()| Snapshot { objects: objects.clone(), answers: Some(Arc::default()) });
-        for snapshot in [&snapshots[0], &snapshots[0], &snapshots[1]] {
-            assert_eq!(*snapshot.render(&projection, &budget), json!([{"data": text}]).to_string());
-            assert_eq!(snapshot.count_values(&projection, None, &budget).unwrap(), json!({&text: 1}).to_string());
-        }
-        let kept = snapshots.each_ref().map(|snapshot| {
-            let answers = snapshot.answers.as_ref().unwrap().lock();
-            answers.list.bytes() + answers.counts.bytes()
-        });
-        assert!(kept[0] > 3 * text.len());
-        assert_eq!(kept, [BUDGET - budget.available_permits(), 0]);
-        drop(snapshots);
-        assert_eq!(budget.available_permits(), BUDGET);
+        self.subscribers.iter().flat_map(|(_, listener)| listener).for_each(|listener| listener.notify(notice));
     }
 }

@@ -4,14 +4,15 @@ use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
 use kubewright_model::cluster::ApiError;
-use kubewright_model::contract::{Event, Operation, ReadError, Write};
-use kubewright_model::object::{Filter, Key, ObjectRef};
+use kubewright_model::contract::{Consistency, Event, Operation, ReadError, Write};
+use kubewright_model::object::{Filter, Key, Labels, ObjectRef, ServedKind};
 use kubewright_model::text::cut;
+use serde::Deserialize;
 use tokio::task::coop::consume_budget;
 
 use super::reader::Reader;
 use super::{Environment, Secrecy};
-use crate::cache::{KindCache, Notice, Shape};
+use crate::cache::{KindCache, Reading, Shape};
 use crate::check::Denial;
 use crate::write::{Presence, Step, Target, WriteOutcome, normalise};
 
@@ -21,6 +22,8 @@ const MAX_LOGGED_CAUSES: usize = 8;
 
 /// Checks the plan of the call that this reader answered.
 pub struct PlanCheck<'a>(pub &'a Reader);
+
+type Located = (Write, Result<Target, ApiError>);
 
 impl PlanCheck<'_> {
     /// A denial refuses the whole plan. A target that cannot be had fails only its own write.
@@ -34,7 +37,7 @@ impl PlanCheck<'_> {
         let mut resolved = Vec::with_capacity(writes.len());
         for mut write in writes {
             write.field_manager = Some(permissions.field_manager(name, write.field_manager.take()));
-            let kind_cache = engine.cache.kind_cache(&write.target.kind, self.0.reading(true));
+            let kind_cache = engine.cache.kind_cache(&write.target.kind, self.0.reading(Consistency::Tracked));
             if let Ok(kind_cache) = &kind_cache {
                 normalise(kind_cache.kind(), &mut write);
                 permissions.attempt(kind_cache.kind(), &write)?;
@@ -49,20 +52,20 @@ impl PlanCheck<'_> {
                 Ok(kind_cache) => self.locate(kind_cache, &write).await,
                 Err(error) => Err(error),
             };
-            steps.push(Step { write, target: target.map_err(failure) });
+            steps.push((write, target.map_err(failure)));
             consume_budget().await;
         }
         self.check_writes(&steps).await?;
         self.check_events(events, subject, &steps).await?;
 
-        let finish = |Step { mut write, target }: Step<Operation>| {
+        let finish = |(mut write, target): Located| {
             write.account = write.account.or_else(|| permissions.account.clone());
-            Step { write: write.pack(), target }
+            Step::new(write, target)
         };
         Ok(steps.into_iter().map(finish).collect())
     }
 
-    async fn check_writes(&self, steps: &[Step<Operation>]) -> Result<(), Denial> {
+    async fn check_writes(&self, steps: &[Located]) -> Result<(), Denial> {
         let mut located: Vec<_> = located(steps).collect();
         // Stable, so the writes to one object stay in their order.
         located.sort_by_key(|(write, _)| &write.target);
@@ -82,7 +85,7 @@ impl PlanCheck<'_> {
         &self,
         events: &mut [Event],
         subject: Option<&ObjectRef>,
-        steps: &[Step<Operation>],
+        steps: &[Located],
     ) -> Result<(), Denial> {
         let permissions = &self.0.environment.permissions;
         let written = LazyLock::new(|| located(steps).map(|(write, _)| &write.target).collect::<HashSet<_>>());
@@ -111,7 +114,7 @@ impl PlanCheck<'_> {
             return;
         }
         let (secrecy, mut logged) = (Secrecy::of(&self.0.read_log.lock(), steps, outcomes), 0);
-        for (Step { write, target }, outcome) in steps.iter().zip(outcomes) {
+        for (Step { write, target, .. }, outcome) in steps.iter().zip(outcomes) {
             if let (Ok(Target { kind_cache, seen: Some(seen) }), WriteOutcome::Failed(error)) = (target, outcome)
                 && !self.0.environment.permissions.shows_all_of(
                     kind_cache.kind(),
@@ -131,7 +134,7 @@ impl PlanCheck<'_> {
     }
 
     async fn locate(&self, kind_cache: Arc<KindCache>, write: &Write) -> Result<Target, ReadError> {
-        let (Write { target, subresource, .. }, reading) = (write, self.0.reading(true));
+        let (Write { target, subresource, .. }, reading) = (write, self.0.reading(Consistency::Tracked));
         let filter = Filter::key(&target.key);
         filter.validate().map_err(ReadError::Invalid)?;
         subresource.iter().try_for_each(|name| Key::validate_segment(name)).map_err(ReadError::Invalid)?;
@@ -160,20 +163,32 @@ impl PlanCheck<'_> {
         }
         // This read subscribes the subject to drift in what it applies.
         let drift = Shape::Drift { status: subresource.as_deref() == Some("status") };
-        let current = self.0.cached(&kind_cache, filter, drift.clone(), account, reading).await?.objects.pop();
+        let labels = matches!(sighting, Presence::Unknown).then(|| self.labels_if_created(kind_cache.kind(), write));
+        let about_to_label = labels.as_ref().and_then(Option::as_ref);
+        let reading = Reading { about_to_label, ..self.0.reading(Consistency::IgnoringOwnWrites) };
+        let current = self.0.cached(&kind_cache, filter, drift.clone(), account, reading).await?;
+        let current = current.objects.first();
         let seen = match sighting {
-            Presence::Unknown => current.clone(),
+            Presence::Unknown => current.cloned(),
             known => known.object(),
         };
-        // A change between the call's read and that subscription would otherwise wake nobody.
-        let drifted_meanwhile = match (&seen, &current) {
-            (Some(seen), Some(current)) => seen.version < current.version && drift.differs(seen, current),
-            _ => false,
-        };
-        if drifted_meanwhile && let Some(listener) = reading.listener {
-            listener.notify(Notice::Object { kind: &target.kind, key: &target.key, present: true });
+        // A change between the call's read and that subscription would otherwise wake nobody. The read's watch may be
+        // behind, so a run at once could see the same again.
+        if seen.as_ref().zip(current).is_some_and(|(seen, now)| seen.version < now.version && drift.differs(seen, now))
+        {
+            self.0.retry_later();
         }
         Ok(Target { kind_cache, seen })
+    }
+
+    /// An apply is needed for certain if a watch on its labels lacks its target. It can then be sent as a creation,
+    /// which saves a watch on every name that is about to exist. If the name is taken, that is a conflict.
+    fn labels_if_created(&self, kind: &ServedKind, write: &Write) -> Option<Labels> {
+        let Write { operation: Operation::Apply(body), subresource: None, required_uid: None, .. } = write else {
+            return None;
+        };
+        let labels = Labels::deserialize(body["metadata"].get("labels").filter(|_| self.0.will_write)?).ok()?;
+        self.0.environment.permissions.writes_to(kind, None).next(write).is_ok().then_some(labels)
     }
 }
 
@@ -186,6 +201,6 @@ fn failure(error: ReadError) -> ApiError {
     }
 }
 
-fn located(steps: &[Step<Operation>]) -> impl Iterator<Item = (&Write, &Target)> {
-    steps.iter().filter_map(|step| Some((&step.write, step.target.as_ref().ok()?)))
+fn located(steps: &[Located]) -> impl Iterator<Item = (&Write, &Target)> {
+    steps.iter().filter_map(|(write, target)| Some((write, target.as_ref().ok()?)))
 }

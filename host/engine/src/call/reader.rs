@@ -20,6 +20,7 @@ use super::seen::SeenObjects;
 use crate::cache::{Charge, KindCache, Listener, Lookup, Quota, Reading, Shape, Snapshot, Subscription};
 use crate::check::{Part, PermittedRead};
 use crate::patiently;
+use crate::schedule::{IgnoringOwnWrites, Waker};
 
 /// How many of a call's denials are kept for its report.
 const MAX_DENIALS: usize = 8;
@@ -40,7 +41,10 @@ pub struct Reader {
     pub environment: Arc<Environment>,
     /// Whose turn `take-turn` takes. A call that writes nothing takes none.
     reconciler: Option<usize>,
-    listener: Option<Arc<dyn Listener>>,
+    /// For any change, and for those that the call's own writes do not make.
+    listeners: Option<[Arc<dyn Listener>; 2]>,
+    /// Its plan's writes will be sent, and not only reported.
+    pub will_write: bool,
     pub subscriptions: Mutex<Vec<Subscription>>,
     pub read_log: Mutex<ReadLog>,
 }
@@ -52,7 +56,7 @@ pub struct ReadLog {
     pub turn: Option<OwnedMutexGuard<()>>,
     /// Reads outside the module's permissions.
     pub denials: Vec<String>,
-    /// A read failed, and no subscription will tell when it would work.
+    /// A read failed or was behind, and no subscription will tell when it would work.
     pub needs_retry: bool,
     /// The reconciler whose notes were asked for and are not ready.
     pub awaited_notes: Option<usize>,
@@ -70,23 +74,27 @@ pub struct ReadLog {
 }
 
 impl Reader {
-    pub fn new(
-        environment: Arc<Environment>,
-        reconciler: Option<usize>,
-        listener: Option<Arc<dyn Listener>>,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            environment,
-            reconciler,
-            listener,
-            subscriptions: Mutex::default(),
-            read_log: Mutex::default(),
-        })
+    /// For a call that nothing follows from: it wakes nobody, and takes no turn.
+    pub fn new(environment: Arc<Environment>) -> Arc<Self> {
+        let (subscriptions, read_log) = Default::default();
+        Arc::new(Self { environment, reconciler: None, listeners: None, will_write: false, subscriptions, read_log })
     }
 
-    pub fn reading(&self, tracked: bool) -> Reading<'_> {
-        let listener = if tracked { self.listener.as_ref() } else { None };
-        Reading { listener, watch_budget: &self.environment.budgets.watches, subscriptions: &self.subscriptions }
+    pub fn of_run(environment: Arc<Environment>, waker: Waker, will_write: bool) -> Arc<Self> {
+        let (reconciler, waker, (subscriptions, read_log)) =
+            (Some(waker.subject.reconciler), Arc::new(waker), Default::default());
+        let listeners = Some([waker.clone() as Arc<dyn Listener>, Arc::new(IgnoringOwnWrites(waker))]);
+        Arc::new(Self { environment, reconciler, listeners, will_write, subscriptions, read_log })
+    }
+
+    pub fn reading(&self, consistency: Consistency) -> Reading<'_> {
+        let listener = self.listeners.as_ref().and_then(|[any, others]| match consistency {
+            Consistency::Tracked => Some(any),
+            Consistency::IgnoringOwnWrites => Some(others),
+            Consistency::Untracked | Consistency::Live => None,
+        });
+        let watch_budget = &self.environment.budgets.watches;
+        Reading { listener, about_to_label: None, watch_budget, subscriptions: &self.subscriptions }
     }
 
     pub async fn take_turn(&self) {
@@ -184,7 +192,7 @@ impl Reader {
         Ok(())
     }
 
-    fn retry_later(&self) {
+    pub(super) fn retry_later(&self) {
         self.read_log.lock().needs_retry = true;
     }
 
@@ -210,13 +218,13 @@ impl Reader {
     }
 
     async fn look_up(&self, mut query: Query, form: Form<'_>) -> Answer {
-        let reading = self.reading(query.consistency.is_tracked());
+        let reading = self.reading(query.consistency);
         let (snapshot, permitted) = match query.from.clone() {
             Collection::Notes(reconciler) => {
                 let permitted = PermittedRead::all_of(&query);
-                (Arc::new(self.notes(&reconciler, query).await?), permitted)
+                (self.notes(&reconciler, query).await?, permitted)
             }
-            Collection::Objects(kind) => self.objects(&kind, &mut query, form == Form::Object, reading).await?,
+            Collection::Objects(kind) => self.objects(&kind, &mut query, form, reading).await?,
         };
         let budget = &self.environment.budgets.answers;
         Ok(match (form, permitted.plain()) {
@@ -240,7 +248,7 @@ impl Reader {
         let (index, notes) = self.environment.notes.of(reconciler)?;
         self.read_log.lock().notes_read.insert(index);
         // Even an untracked read must hear when the notes are ready, or nothing would run its subject again.
-        let reading = self.reading(query.consistency.is_tracked() || !notes.is_open());
+        let reading = self.reading(if notes.is_open() { query.consistency } else { Consistency::Tracked });
         let lookup = Lookup::new(query.filter, Shape::Projected(query.projection));
         notes.read(&lookup, reading).await.inspect_err(|_| self.read_log.lock().awaited_notes = Some(index))
     }
@@ -249,11 +257,11 @@ impl Reader {
         &self,
         kind: &Kind,
         query: &mut Query,
-        single: bool,
+        form: Form<'_>,
         reading: Reading<'_>,
-    ) -> Result<(Arc<Snapshot>, PermittedRead), ReadError> {
+    ) -> Result<(Snapshot, PermittedRead), ReadError> {
         let namespaced = self.environment.engine.cache.kind_cache(kind, reading)?.kind().namespaced;
-        if single && query.filter.only_key(namespaced).is_none() {
+        if form == Form::Object && query.filter.only_key(namespaced).is_none() {
             let needs = if namespaced { "a namespace and a name" } else { "a name" };
             return Err(ReadError::Invalid(format!("getting a {} needs {needs}", kind.kind)));
         }
@@ -262,19 +270,24 @@ impl Reader {
         let mut parts = Vec::new();
         for Part { filter, projection, .. } in &permitted.parts {
             let account = query.account.as_ref();
-            let snapshot = Arc::new(match query.consistency {
+            let snapshot = match query.consistency {
                 Consistency::Live => self.live(&kind_cache, filter, account).await?,
                 _ => {
                     self.cached(&kind_cache, filter.clone(), Shape::Projected(projection.clone()), account, reading)
                         .await?
                 }
-            });
-            self.read_log.lock().seen.record(kind, filter, snapshot.clone())?;
+            };
+            let seen = &mut self.read_log.lock().seen;
+            seen.count(&snapshot)?;
+            // A count shows no object, so no write depends on their versions.
+            if !matches!(form, Form::ValueCounts { .. }) {
+                seen.record(kind, filter, snapshot.clone());
+            }
             parts.push(snapshot);
         }
         let snapshot = match &parts[..] {
             [only] => only.clone(),
-            parts => Arc::new(Snapshot::sorted(parts.iter().flat_map(|part| part.objects.iter().cloned()))),
+            parts => Snapshot::sorted(parts.iter().flat_map(|part| part.objects.iter().cloned())),
         };
         Ok((snapshot, permitted))
     }
@@ -316,7 +329,7 @@ impl Reader {
             Ask::Get(query) => self.query(query, Form::Object).await,
             Ask::List(query) => self.query(query, Form::List).await,
             Ask::Discover { group, kind } => {
-                let catalog = engine.cache.discover(&kind, self.reading(true))?;
+                let catalog = engine.cache.discover(&kind, self.reading(Consistency::Tracked))?;
                 let served = catalog
                     .named(&kind)
                     .iter()
@@ -330,9 +343,8 @@ impl Reader {
             Ask::HostNamespace => json(&engine.facts.namespace),
             Ask::HostWorkload => json(&engine.facts.workload),
             Ask::WebhookRegistered => {
-                self.subscriptions
-                    .lock()
-                    .extend(self.listener.as_ref().map(|it| engine.webhook_changed.subscribe(name, it)));
+                let listener = self.reading(Consistency::Tracked).listener;
+                self.subscriptions.lock().extend(listener.map(|it| engine.webhook_changed.subscribe(name, it)));
                 json(&engine.webhooks.lock().contains(name))
             }
             Ask::TakeTurn => json(&self.take_turn().await),

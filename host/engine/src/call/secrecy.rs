@@ -73,7 +73,7 @@ mod tests {
         let refusal = r#"spec.size: Invalid value: "huge": too odd"#;
         let shown = |may_hold_secrets, kind: &str, operation, outcome| {
             let write = Write::new(ObjectRef { kind: Kind::new("v1", kind), key: Key::new(None, "a") }, operation);
-            let step = Step { write: write.pack(), target: Err(ApiError::too_large()) };
+            let step = Step::new(write, Err(ApiError::too_large()));
             let mut read_log = ReadLog::default();
             read_log.may_hold_secrets = may_hold_secrets;
             Secrecy::of(&read_log, &[step], &[outcome]).screen(refusal)

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use kubewright_model::contract::ReadError;
-use kubewright_model::object::{Filter, Kind, Object, ObjectRef};
+use kubewright_model::object::{Filter, Kind, Object, ObjectRef, secret_hash};
 
 use crate::cache::Snapshot;
 use crate::write::Presence;
@@ -12,26 +12,31 @@ use crate::write::Presence;
 /// Objects that one call may be shown, counting each time. It bounds the host's time and memory for a call.
 const MAX_OBJECTS: usize = 5_000_000;
 
-/// A kind, and the namespace and name that a read was limited to.
-type Place = (Kind, Option<String>, Option<String>);
-
 #[derive(Default)]
 pub struct SeenObjects {
-    /// With each snapshot, whether a miss in it proves absence.
-    reads: HashMap<Place, Vec<(Arc<Snapshot>, bool)>>,
+    /// By [`place`]. With each snapshot, whether a miss in it proves absence.
+    reads: HashMap<u64, Vec<(Snapshot, bool)>>,
     objects: usize,
 }
 
+/// A kind, and the namespace and name that a read was limited to.
+fn place(kind: &Kind, namespace: Option<&String>, name: Option<&String>) -> u64 {
+    secret_hash((kind, namespace, name))
+}
+
 impl SeenObjects {
-    pub fn record(&mut self, kind: &Kind, filter: &Filter, snapshot: Arc<Snapshot>) -> Result<(), ReadError> {
+    pub fn count(&mut self, snapshot: &Snapshot) -> Result<(), ReadError> {
         self.objects += snapshot.objects.len();
         if self.objects > MAX_OBJECTS {
             return Err(ReadError::Denied(format!("the call has passed its limit of {MAX_OBJECTS} objects read")));
         }
-        let complete = filter.selector.is_empty() && filter.fields.is_empty() && filter.namespaces.is_none();
-        let place = (kind.clone(), filter.namespace.clone(), filter.name.clone());
-        self.reads.entry(place).or_default().push((snapshot, complete));
         Ok(())
+    }
+
+    pub fn record(&mut self, kind: &Kind, filter: &Filter, snapshot: Snapshot) {
+        let complete = filter.selector.is_empty() && filter.fields.is_empty() && filter.namespaces.is_none();
+        let place = place(kind, filter.namespace.as_ref(), filter.name.as_ref());
+        self.reads.entry(place).or_default().push((snapshot, complete));
     }
 
     /// If reads disagree the oldest counts, and the write then conflicts.
@@ -54,17 +59,15 @@ impl SeenObjects {
     /// Lets go of every other object, since a run may wait long for its writes.
     pub fn keep_only<'a>(&mut self, wanted: impl Iterator<Item = &'a ObjectRef>) {
         let alone = |it: &ObjectRef| {
-            let place = (it.kind.clone(), it.key.namespace.clone(), Some(it.key.name.clone()));
-            Some((place, vec![(Arc::new(Snapshot::new(vec![self.of(it).object()?])), true)]))
+            let place = place(&it.kind, it.key.namespace.as_ref(), Some(&it.key.name));
+            Some((place, vec![(Snapshot::new(vec![self.of(it).object()?]), true)]))
         };
         self.reads = wanted.filter_map(alone).collect();
     }
 
     fn all(&self, ObjectRef { kind, key }: &ObjectRef) -> Vec<Option<&Arc<Object>>> {
-        let (namespaces, names) = ([key.namespace.clone(), None], [Some(key.name.clone()), None]);
-        let places = namespaces
-            .iter()
-            .flat_map(|namespace| names.iter().map(|name| (kind.clone(), namespace.clone(), name.clone())));
+        let namespaces = [key.namespace.as_ref(), None].into_iter();
+        let places = namespaces.flat_map(|namespace| [Some(&key.name), None].map(|name| place(kind, namespace, name)));
         let reads = places.filter_map(|place| self.reads.get(&place)).flatten();
         let sightings =
             reads.filter_map(|(snapshot, complete)| Some(snapshot.find(key)).filter(|it| it.is_some() || *complete));
@@ -85,7 +88,7 @@ mod tests {
         let target = ObjectRef { kind: kind.clone(), key: object.key.clone() };
         let mut sightings = SeenObjects::default();
         let mut read = |objects| {
-            sightings.record(&kind, &Filter::default(), Arc::new(Snapshot::new(objects))).unwrap();
+            sightings.record(&kind, &Filter::default(), Snapshot::new(objects));
             [sightings.of(&target), sightings.to_delete(&target)].map(|seen| match seen {
                 Presence::Unknown => panic!("a whole list proves absence"),
                 known => known.object().is_some(),

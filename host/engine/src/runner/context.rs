@@ -42,7 +42,7 @@ pub struct Subjects {
     pub queue: Arc<Queue>,
     pub work: WorkCount,
     /// Of those that are not running.
-    pub states: Mutex<HashMap<SubjectId, SubjectState>>,
+    pub states: Mutex<HashMap<SubjectId, Box<SubjectState>>>,
     pub status: Mutex<Status>,
     pub gauges: Mutex<Gauges>,
     pub suspects: Suspects,
@@ -90,8 +90,8 @@ impl Context {
         let (events, event_delivery) = EventSender::new(&name, &label, dropped_events, writer.clone());
         // By label, so that a candidate cannot spend what the enforcing version needs.
         let kept = engine.kept_for(&label);
-        let environment =
-            Environment::new(engine.clone(), name, kept, permissions, reconcilers, &limits, observer.is_some());
+        let keeps_reads = observer.as_ref().is_some_and(|observer| observer.needs_reads());
+        let environment = Environment::new(engine.clone(), name, kept, permissions, reconcilers, &limits, keeps_reads);
         let (environment, output) =
             (Arc::new(environment), Output { mode, fence, writer, events, observer, hooks: Mutex::default() });
         let (owner, tasks) = (Owner { module: label.as_str().into(), is_tentative: candidate }, TaskTracker::new());

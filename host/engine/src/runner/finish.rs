@@ -8,7 +8,7 @@ use kubewright_model::object::ObjectRef;
 use kubewright_model::text::one_line;
 
 use super::context::Context;
-use super::pacing::{Ending, Summary};
+use super::pacing::{Ending, Pacing, Summary};
 use super::run::{Planned, SubjectState};
 use super::{Difference, Failure, FaultKind, RunSummary, Subject};
 use crate::call::{ReadLog, Secrecy};
@@ -41,7 +41,7 @@ impl Context {
             match outcome {
                 WriteOutcome::Made { before, after } => {
                     match write.operation {
-                        Packed::Delete => tracing::info!("deleted {}", write.target),
+                        Packed::Delete if self.pacing == Pacing::Live => tracing::info!("deleted {}", write.target),
                         _ => tracing::debug!("{} {}", write.operation.name(), write.target),
                     }
                     made.push((write, before.as_ref(), after.as_ref()));

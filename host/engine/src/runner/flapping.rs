@@ -1,14 +1,13 @@
 //! Notices a subject that keeps rewriting an object: it disagrees with itself, or with another writer.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
 use kubewright_model::backoff::Backoff;
 use kubewright_model::contract::{Packed, Write};
 use kubewright_model::core_kinds::STAMP_PREFIX;
-use kubewright_model::object::{Object, ObjectRef, Path, changed_paths};
+use kubewright_model::object::{Object, ObjectRef, Path, changed_paths, secret_hash};
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -29,7 +28,6 @@ pub struct Flapping {
     streak: u32,
     calm_at: Option<Instant>,
     backoff: Backoff,
-    hasher: RandomState,
 }
 
 pub struct Flip {
@@ -55,7 +53,7 @@ impl Flip {
 impl Flapping {
     /// Whether the last run that wrote anything wrote this object.
     pub fn wrote(&self, object: &ObjectRef) -> bool {
-        self.last.contains_key(&self.hasher.hash_one(object))
+        self.last.contains_key(&secret_hash(object))
     }
 
     pub fn observe(&mut self, outside_cause: bool, made: &[Made]) -> Option<Flip> {
@@ -68,7 +66,7 @@ impl Flapping {
         let previous = std::mem::take(&mut self.last);
         let mut repeated = None;
         for change @ (write, before, after) in made {
-            let (target, sent) = (self.hasher.hash_one(&write.target), self.hasher.hash_one(&write.operation));
+            let (target, sent) = (secret_hash(&write.target), secret_hash(&write.operation));
             // Nobody else has touched it since, or somebody has undone the very same write.
             let repeats = |&(left, last_sent): &(_, _)| left == before.map(|it| it.version) || last_sent == sent;
             if repeated.is_none() && previous.get(&target).is_some_and(repeats) {

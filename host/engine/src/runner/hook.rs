@@ -108,7 +108,7 @@ impl Context {
         let is_listed = !self.subjects.status.lock().unlisted.contains_key(&subject.reconciler);
         let is_member = self.subjects.queue.is_member(&ticket.subject);
         let changed = match &ticket.cause.trigger {
-            Trigger::Changed(object) if !self.environment.notes.are_of_kind(&object.kind) => Some(object.clone()),
+            Trigger::Changed(object) if !self.environment.notes.are_of_kind(&object.kind) => Some((**object).clone()),
             _ => None,
         };
         let read_notes = !reader.read_log.lock().notes_read.is_empty();

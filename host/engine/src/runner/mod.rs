@@ -176,7 +176,7 @@ impl Runner {
     /// The current subjects of the reconciler at this position. A kind that is not installed has none.
     pub async fn subjects_of(&self, reconciler: usize) -> Result<Vec<Subject>, ReadError> {
         let context = &self.context;
-        let reader = Reader::new(context.environment.clone(), None, None);
+        let reader = Reader::new(context.environment.clone());
         match context.list_subjects(reconciler, &reader, |_| None).await {
             Ok(keys) => Ok(keys.into_iter().map(|key| context.subject(&SubjectId { reconciler, key })).collect()),
             Err(ReadError::NoSuchKind(_)) => Ok(Vec::new()),
@@ -210,6 +210,7 @@ impl Context {
     async fn dispatch(self: Arc<Self>) {
         let slots = Arc::new(Semaphore::new(self.limits.concurrent_calls));
         while let Ok(slot) = slots.clone().acquire_owned().await {
+            self.output.writer.has_room().await;
             let ticket = self.subjects.queue.next().await;
             let span = tracing::error_span!(parent: None, "run", module = self.label, subject = %self.subject(&ticket.subject));
             self.tasks.spawn(self.clone().run(ticket, slot).instrument(span));

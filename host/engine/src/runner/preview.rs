@@ -58,7 +58,9 @@ impl Runner {
 
         // The server cannot judge a write that builds on one which was withheld.
         let (mut withheld, mut withheld_targets) = (HashSet::new(), HashSet::new());
-        for (index, (Step { write, target }, outcome)) in planned.steps().iter().zip(&mut outcomes).enumerate() {
+        for (index, (step @ Step { write, target, .. }, outcome)) in
+            planned.steps().iter().zip(&mut outcomes).enumerate()
+        {
             let builds_on_withheld = withheld_targets.contains(&write.target)
                 || write.dependencies.iter().any(|dependency| withheld.contains(&dependency.write));
             match (&*outcome, target) {
@@ -68,7 +70,7 @@ impl Runner {
                     withheld_targets.insert(&write.target);
                     if !builds_on_withheld
                         && dry_runs(write)
-                        && let Err(error) = writer.dry_run(write, &target.kind_cache, before.as_deref()).await
+                        && let Err(error) = writer.dry_run(step, &target.kind_cache, before.as_deref()).await
                         && !matches!((error.code, error.refuses_the_write()), (403 | 404 | 409, false))
                     {
                         *outcome = WriteOutcome::Failed(error);

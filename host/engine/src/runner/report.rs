@@ -11,9 +11,14 @@ use serde_json::Value;
 use crate::cache::Cache;
 use crate::write::{WriteOutcome, is_destructive, patched};
 
-/// Is told of every finished run. Having one makes each run keep its reads and its plan.
+/// Is told of every finished run. Having one makes each run keep its plan.
 pub trait Observer: Send + Sync {
     fn observe(&self, report: Report);
+
+    /// Whether a report must hold its call's reads. That costs a copy of each, and a whole list for each count.
+    fn needs_reads(&self) -> bool {
+        true
+    }
 }
 
 /// One run of one subject.

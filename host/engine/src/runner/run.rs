@@ -1,5 +1,6 @@
 //! One run of one subject: call, check, write, report.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use super::flapping::Flapping;
 use super::pacing::Pacer;
 use super::unreached::UsualReads;
 use super::{Failure, Mode, Pacing, Report};
-use crate::cache::{Charge, Subscription};
+use crate::cache::{Charge, ObjectState, Subscription};
 use crate::call::{PlanCheck, ReadLog, Reader};
 use crate::metrics::labels;
 use crate::schedule::{SubjectId, Ticket, Trigger, Waker};
@@ -69,7 +70,20 @@ impl SubjectState {
             self.subscriptions.clear();
         }
         self.subscriptions.extend(subscriptions);
+        self.subscriptions.shrink_to_fit();
     }
+}
+
+/// What the writes are known to have made of their targets. Most subresources do not answer with their object, which
+/// is then read afterwards, and may have someone else's change in it.
+fn made_states(steps: &[Step], outcomes: &[WriteOutcome]) -> HashSet<ObjectState> {
+    let state = |(step, outcome): (&Step, &WriteOutcome)| match (outcome, step.write.subresource.as_deref()) {
+        (WriteOutcome::Made { before, after }, None | Some("status")) => {
+            Some(ObjectState::of(before.as_deref(), after.as_deref()))
+        }
+        _ => None,
+    };
+    steps.iter().zip(outcomes).filter_map(state).collect()
 }
 
 impl Context {
@@ -79,10 +93,11 @@ impl Context {
         let Output { mode, fence, writer, observer, .. } = &self.output;
         let mut state = states.lock().remove(id).unwrap_or_default();
         state.runs += 1;
-        let waker = Arc::new(Waker { queue: queue.clone(), subject: id.clone() });
-        let reader = Reader::new(self.environment.clone(), Some(id.reconciler), Some(waker));
-        let started = Instant::now();
         let (is_live, mut slot) = (self.pacing == Pacing::Live, Some(slot));
+        let will_write = is_live && *mode == Mode::Enforce && fence.is_open() && self.hooks().is_empty();
+        let waker = Waker { queue: queue.clone(), subject: id.clone() };
+        let reader = Reader::of_run(self.environment.clone(), waker, will_write);
+        let started = Instant::now();
         let planning = async {
             let mut one_at_a_time = None;
             if is_live && suspects.includes(state.was_stopped) {
@@ -109,6 +124,7 @@ impl Context {
             drop(slot);
         }
 
+        state.subscribe(std::mem::take(&mut *reader.subscriptions.lock()), planned.result.is_err());
         queue.set_targets(id, planned.steps().iter().map(|step| &step.write.target));
         let withhold = *mode == Mode::Shadow
             || !fence.is_open()
@@ -125,7 +141,7 @@ impl Context {
 
         let mut read_log = std::mem::take(&mut *reader.read_log.lock());
         read_log.turn = None;
-        state.subscribe(std::mem::take(&mut *reader.subscriptions.lock()), planned.result.is_err());
+        let made = made_states(planned.steps(), &executed.outcomes);
         let next = self.conclude(&ticket, &planned, &executed, &read_log, withhold, &mut state);
         if let Some(observer) = observer {
             let mut report = self.report(Some(&ticket.cause.trigger), planned, read_log, executed.outcomes);
@@ -136,7 +152,7 @@ impl Context {
         drop((budget, memory));
 
         states.lock().insert(id.clone(), state);
-        let forgotten = queue.finish(id, next, || states.lock().remove(id));
+        let forgotten = queue.finish(id, next, &made, || states.lock().remove(id));
         if forgotten.is_some() {
             self.forget(id);
             // If it has come back meanwhile, that may have removed the note and the status of its new run.
@@ -159,7 +175,7 @@ impl Context {
         // It is the first to be stopped when others fill the budget, which says nothing about the module. A later
         // attempt reserves all that it may need.
         loop {
-            let reader = Reader::new(self.environment.clone(), None, None);
+            let reader = Reader::new(self.environment.clone());
             let memory = Arc::new(
                 self.engine().memory.admit(&owner, if attempts == 0 { 0 } else { self.limits.memory_bytes }).await,
             );
@@ -244,7 +260,7 @@ impl Context {
         Report {
             module: self.environment.name.clone(),
             trigger: trigger.map_or_else(|| "dry run".into(), Trigger::to_string),
-            changed: if let Some(Trigger::Changed(object)) = trigger { Some(object.clone()) } else { None },
+            changed: if let Some(Trigger::Changed(object)) = trigger { Some((**object).clone()) } else { None },
             request: planned.request,
             reads: read_log.transcript,
             unreached: Vec::new(),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kubewright_model::backoff::Backoff;
-use kubewright_model::contract::{Collection, Query, ReadError, Reconciler};
+use kubewright_model::contract::{Collection, Consistency, Query, ReadError, Reconciler};
 use kubewright_model::object::{Key, Projection, Selector};
 use kubewright_model::text::one_line;
 use tokio::sync::mpsc;
@@ -30,7 +30,7 @@ impl Context {
         let (mut listing, mut backoff, mut reported) = (Some(starting), Backoff::default(), None);
         let mut _subscriptions;
         loop {
-            let reader = Reader::new(self.environment.clone(), None, None);
+            let reader = Reader::new(self.environment.clone());
             let error = self.list_subjects(index, &reader, list).await.err();
             // What the server refuses the host is logged by the reader, once for all who wait for it.
             let logged = matches!(error, Some(ReadError::Denied(_)))
@@ -87,11 +87,15 @@ impl Context {
             let mut query = Query { projection: nothing.clone(), ..Query::new(Collection::Objects(kind.clone())) };
             query.filter.selector = selector.clone();
             let (kind_cache, permitted) = reader
-                .permit(kind, &mut query, Reading { listener: failures.as_ref(), ..reader.reading(false) })
+                .permit(
+                    kind,
+                    &mut query,
+                    Reading { listener: failures.as_ref(), ..reader.reading(Consistency::Untracked) },
+                )
                 .await?;
             for Part { filter, .. } in permitted.parts {
                 let members = listener(list_id);
-                let reading = Reading { listener: members.as_ref(), ..reader.reading(false) };
+                let reading = Reading { listener: members.as_ref(), ..reader.reading(Consistency::Untracked) };
                 let found = reader
                     .cached(&kind_cache, filter, Shape::Projected(nothing.clone()), query.account.as_ref(), reading)
                     .await?;

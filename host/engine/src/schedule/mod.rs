@@ -6,4 +6,4 @@ mod wake;
 
 pub use queue::{Queue, SubjectId, Ticket};
 pub use state::{Cause, Next, Pause};
-pub use wake::{SubjectList, Trigger, Waker};
+pub use wake::{IgnoringOwnWrites, SubjectList, Trigger, Waker};

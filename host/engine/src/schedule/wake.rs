@@ -3,11 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use kubewright_model::object::{Object, ObjectRef};
+use kubewright_model::object::ObjectRef;
 use tokio::sync::mpsc;
 
 use super::{Queue, SubjectId};
-use crate::cache::{Listener, Notice};
+use crate::cache::{Listener, Notice, Snapshot};
 use crate::work::{WorkCount, WorkGuard};
 
 /// Why a subject runs.
@@ -17,7 +17,7 @@ pub enum Trigger {
     Membership {
         present: bool,
     },
-    Changed(ObjectRef),
+    Changed(Box<ObjectRef>),
     Reset(&'static str),
     /// The time that its last plan asked for.
     Timer,
@@ -48,11 +48,21 @@ impl Listener for Waker {
     fn notify(&self, notice: Notice<'_>) {
         let trigger = match notice {
             Notice::Object { kind, key, .. } | Notice::Unwatched { kind, key } => {
-                Trigger::Changed(ObjectRef { kind: kind.clone(), key: key.clone() })
+                Trigger::Changed(ObjectRef { kind: kind.clone(), key: key.clone() }.into())
             }
             Notice::Reset(cause) => Trigger::Reset(cause),
         };
         self.queue.wake(&self.subject, trigger);
+    }
+}
+
+/// Wakes it for any change but those that its own run makes.
+pub struct IgnoringOwnWrites(pub Arc<Waker>);
+
+impl Listener for IgnoringOwnWrites {
+    fn notify(&self, notice: Notice<'_>) {
+        let Notice::Object { kind, key, state, .. } = notice else { return self.0.notify(notice) };
+        self.0.queue.wake_unless_own(&self.0.subject, ObjectRef { kind: kind.clone(), key: key.clone() }, state);
     }
 }
 
@@ -68,7 +78,8 @@ pub struct SubjectList {
 }
 
 impl Listener for SubjectList {
-    fn begin(&self, objects: &[Arc<Object>]) {
+    fn begin(&self, snapshot: &Snapshot) {
+        let objects = snapshot.clone().caught_up().objects;
         self.queue.replace_members(self.reconciler, self.list_id, objects.iter().map(|object| &object.key));
     }
 

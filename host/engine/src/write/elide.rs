@@ -7,15 +7,16 @@ use kubewright_model::object::{Object, Path};
 use serde_json::{Map, Value};
 
 use super::body::is_empty;
-use super::drift;
 use super::ownership::holds_exactly;
-use super::stamp::{Changes, Stamp};
+use super::stamp::Changes;
+use super::{Step, drift};
 
 /// How a normalised write stands to its target.
 #[derive(Default)]
 pub struct Judgement {
     pub is_unneeded: bool,
-    /// For a stamped apply: how the target differs from its body, unless another manager has taken a field.
+    /// For a stamped apply: how the target differs from its body, unless it is stamped for another, or another
+    /// manager has taken a field.
     pub found: Option<Changes>,
     /// For a stamped apply: the changes that the server is expected to make, which its stamp is to record.
     pub expected: Changes,
@@ -23,7 +24,7 @@ pub struct Judgement {
 
 /// `known` is what this process has seen the server make of the same write. It outweighs the target's stamp, which
 /// anyone who may edit the target can forge.
-pub fn judge(write: &Write<Packed>, live: Option<&Object>, known: Option<Changes>) -> Judgement {
+pub fn judge(Step { write, stamp, .. }: &Step, live: Option<&Object>, known: Option<Changes>) -> Judgement {
     let unneeded_if = |is_unneeded| Judgement { is_unneeded, found: None, expected: known.unwrap_or_default() };
     let live = match (&write.operation, live) {
         (Packed::Create(_), _) => return unneeded_if(live.is_some()),
@@ -31,9 +32,13 @@ pub fn judge(write: &Write<Packed>, live: Option<&Object>, known: Option<Changes
         (_, None) => return unneeded_if(false),
         (_, Some(live)) => live,
     };
+    let recorded = match stamp.as_ref().map(|stamp| stamp.read(live)) {
+        Some((false, recorded)) => return Judgement { expected: known.unwrap_or(recorded), ..unneeded_if(false) },
+        stamp => stamp.map(|(_, recorded)| recorded),
+    };
     let judged = write.operation.unpack().and_then(|operation| {
         let live = match operation {
-            Operation::Apply(body) => return Ok(judge_apply(write, body, &live.to_value()?, known)),
+            Operation::Apply(body) => return Ok(judge_apply(write, body, &live.to_value()?, recorded, known)),
             Operation::MergePatch(ref patch) => live.projected(reach_of(patch))?,
             _ => live.to_value()?,
         };
@@ -42,34 +47,30 @@ pub fn judge(write: &Write<Packed>, live: Option<&Object>, known: Option<Changes
     judged.unwrap_or_default()
 }
 
-/// The operation to send, and whether it got a stamp.
-pub fn outgoing(write: &Write<Packed>, expected: Changes) -> serde_json::Result<(Operation, bool)> {
-    let mut operation = write.operation.unpack()?;
-    let Operation::Apply(body) = &mut operation else { return Ok((operation, false)) };
-    let Some(stamp) = stamp_of(write, body) else { return Ok((operation, false)) };
-    stamp.add_to(body, expected);
-    Ok((operation, true))
+/// Whether the server may store an apply otherwise than it is sent. An empty one withdraws the manager's fields, the
+/// stamp among them.
+pub fn needs_stamp(write: &Write) -> bool {
+    let Operation::Apply(Value::Object(body)) = &write.operation else { return false };
+    write.subresource.is_none() && !holds_plain_data(&write.target.kind) && body.iter().any(is_claim)
 }
 
-/// `None` for an apply that the server stores as it is sent. An empty one withdraws the manager's fields, the stamp
-/// among them.
-fn stamp_of(write: &Write<Packed>, body: &Value) -> Option<Stamp> {
-    let exact = write.subresource.is_some() || holds_plain_data(&write.target.kind) || claims(body.clone()).is_empty();
-    (!exact).then(|| Stamp::new(body, write.field_manager.as_deref().unwrap_or_default()))
-}
-
-fn judge_apply(write: &Write<Packed>, body: Value, live: &Value, known: Option<Changes>) -> Judgement {
-    let (stamp, owned) = (stamp_of(write, &body), write.owned_in(live));
-    let desired = Value::Object(claims(body));
-    let Some(stamp) = stamp else {
+/// `recorded` is what the target's stamp says of this body, if the write has a stamp.
+fn judge_apply(
+    write: &Write<Packed>,
+    body: Value,
+    live: &Value,
+    recorded: Option<Changes>,
+    known: Option<Changes>,
+) -> Judgement {
+    let (owned, desired) = (write.owned_in(live), Value::Object(claims(body)));
+    let Some(recorded) = recorded else {
         let is_unneeded = owned.map_or(is_empty(&desired), |owned| holds_exactly(owned, &desired, live));
         return Judgement { is_unneeded, ..Judgement::default() };
     };
-    let (is_same_body, recorded) = stamp.read(live);
     let expected = known.unwrap_or(recorded);
     let found = owned.and_then(|owned| drift::changes(&write.target.kind, owned, &desired, live));
-    let is_explained = found.is_some_and(|found| found.is_empty() || (found == expected && found == recorded));
-    Judgement { is_unneeded: is_same_body && is_explained, found, expected }
+    let is_unneeded = found.is_some_and(|found| found.is_empty() || (found == expected && found == recorded));
+    Judgement { is_unneeded, found, expected }
 }
 
 /// Fields that hold all that a merge patch can change.
@@ -114,35 +115,47 @@ fn stores_the_same(mut left: Value, mut right: Value) -> bool {
 /// The part of a body that a manager can own.
 fn claims(body: Value) -> Map<String, Value> {
     let Value::Object(mut desired) = body else { return Map::new() };
-    desired.retain(|key, _| key != "apiVersion" && key != "kind");
+    desired.retain(|key, value| is_claim((key, value)));
     if let Some(Value::Object(metadata)) = desired.get_mut("metadata") {
-        metadata.retain(|key, _| key != "name" && key != "namespace");
+        metadata.retain(|key, _| !names_the_target(key));
     }
-    desired.retain(|key, value| key != "metadata" || !is_empty(value));
     desired
+}
+
+fn is_claim((key, value): (&String, &Value)) -> bool {
+    match (key.as_str(), value) {
+        ("apiVersion" | "kind", _) => false,
+        ("metadata", Value::Object(metadata)) => !metadata.keys().all(|key| names_the_target(key)),
+        _ => true,
+    }
+}
+
+fn names_the_target(metadata_key: &str) -> bool {
+    matches!(metadata_key, "name" | "namespace")
 }
 
 #[cfg(test)]
 mod tests {
+    use kubewright_model::cluster::ApiError;
     use kubewright_model::object::{Key, Kind, ObjectRef, ServedKind};
     use serde_json::json;
 
     use super::*;
     use crate::write::normalise;
 
-    fn write(kind: &str, operation: Operation) -> Write<Packed> {
+    fn write(kind: &str, operation: Operation) -> Step {
         let kind =
             ServedKind { kind: Kind::new("v1", kind), plural: String::new(), namespaced: false, subresources: vec![] };
         let mut write = Write::new(ObjectRef { kind: kind.kind.clone(), key: Key::new(None, "a") }, operation);
         write.field_manager = Some("m".into());
         normalise(&kind, &mut write);
-        write.pack()
+        Step::new(write, Err(ApiError::too_large()))
     }
 
-    fn is_needed(write: &Write<Packed>, mut live: Value, owned: Value) -> bool {
+    fn is_needed(step: &Step, mut live: Value, owned: Value) -> bool {
         live["metadata"]["name"] = json!("a");
         live["metadata"]["managedFields"] = json!([{"manager": "m", "operation": "Apply", "fieldsV1": owned}]);
-        !judge(write, Some(&Object::from_value(&write.target.kind, &live).unwrap()), None).is_unneeded
+        !judge(step, Some(&Object::from_value(&step.write.target.kind, &live).unwrap()), None).is_unneeded
     }
 
     #[test]
@@ -162,9 +175,9 @@ mod tests {
             Operation::Apply(json!({"spec": {"hard": {"cpu": 0.5}, "ports": [{"port": 80}], "env": []}})),
         );
         assert!(!judge(&apply, None, None).is_unneeded);
-        let Ok((Operation::Apply(mut live), _)) = outgoing(&apply, Changes::default()) else {
-            panic!("an apply is sent as one")
-        };
+        let Packed::Apply(body) = &apply.write.operation else { panic!("an apply is sent as one") };
+        let stamped = apply.stamp.as_ref().unwrap().added_to(body, Changes::default()).unwrap();
+        let mut live: Value = serde_json::from_str(&stamped).unwrap();
         assert_eq!(live["metadata"]["annotations"]["applied.kubewright.dev/m"].as_str().map(str::len), Some(32));
         live["spec"] = json!({"hard": {"cpu": "500m"}, "ports": [{"port": 80, "protocol": "TCP"}]});
         let mut owned = json!({

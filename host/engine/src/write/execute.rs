@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -10,7 +9,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use kubewright_model::cluster::ApiError;
 use kubewright_model::contract::{Packed, Priority, Write};
-use kubewright_model::object::Object;
+use kubewright_model::object::{Object, secret_hash};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -111,6 +110,7 @@ impl<'a> Execution<'a> {
         let mut followers = vec![Vec::new(); steps.len()];
         let mut blockers = vec![0_usize; steps.len()];
         for (id, step) in steps.iter().enumerate() {
+            self.writer.gate.note_priority(step.write.priority);
             for earlier in step.write.dependencies.iter().map(|it| it.write).chain(previous[id]) {
                 followers[earlier].push(id);
                 blockers[id] += 1;
@@ -164,7 +164,7 @@ impl<'a> Execution<'a> {
         Executed { outcomes, was_cut_short, needs_another_run }
     }
 
-    async fn step(&self, Step { write, target }: &Step, start: Start) -> Done {
+    async fn step(&self, step @ Step { write, target, .. }: &Step, start: Start) -> Done {
         let Start { may_run, earlier, remembered, waiting_since } = start;
         let (earlier, presence) = match (earlier, target) {
             (Some((outcome, presence)), _) => (Some(outcome), presence),
@@ -183,7 +183,7 @@ impl<'a> Execution<'a> {
         if settled_at.is_some() && settled_at == remembered.settled_at {
             return ended(WriteOutcome::Unneeded);
         }
-        let judgement = judge(write, before.as_deref(), remembered.changes);
+        let judgement = judge(step, before.as_deref(), remembered.changes);
         if judgement.is_unneeded {
             // While another host writes, its stamp is the better knowledge.
             let changes = if self.withhold { None } else { judgement.found };
@@ -195,38 +195,37 @@ impl<'a> Execution<'a> {
         if self.withhold {
             return ended(WriteOutcome::Withheld { before });
         }
-        match self.send(write, kind_cache, before, judgement.expected, waiting_since).await {
-            (WriteOutcome::Made { before, after }, stamped) => made(write, before, after, stamped.then_some(judgement)),
-            (WriteOutcome::Stale, _) => Done { target: Presence::Unknown, ..ended(WriteOutcome::Stale) },
-            (outcome, _) => ended(outcome),
+        match self.send(step, kind_cache, before, judgement.expected, waiting_since).await {
+            WriteOutcome::Made { before, after } => made(step, before, after, judgement),
+            WriteOutcome::Stale => Done { target: Presence::Unknown, ..ended(WriteOutcome::Stale) },
+            outcome => ended(outcome),
         }
     }
 
-    /// Also says whether the write got a stamp.
     async fn send(
         &self,
-        write: &Write<Packed>,
+        step: &Step,
         kind_cache: &KindCache,
         before: Option<Arc<Object>>,
         expected: Changes,
         waiting_since: Option<Instant>,
-    ) -> (WriteOutcome, bool) {
-        let (abandoned, since) = match write.priority {
+    ) -> WriteOutcome {
+        let (abandoned, since) = match step.write.priority {
             Priority::Background => (&self.superseded, waiting_since),
             _ => (&self.abandoned, None),
         };
-        let Some(permit) = self.writer.permit(Place::new(write.priority, since), abandoned).await else {
-            return (WriteOutcome::Skipped, false);
+        let Some(permit) = self.writer.permit(Place::new(step.write.priority, since), abandoned).await else {
+            return WriteOutcome::Skipped;
         };
         // Only now, and boxed, so that a write which waits holds little memory.
         Box::pin(async move {
-            let (mutation, stamped) = match mutation_for(write, kind_cache, before.as_deref(), expected) {
-                Ok(request) => request,
-                Err(error) => return (WriteOutcome::Failed(error), false),
+            let mutation = match mutation_for(step, kind_cache, before.as_deref(), expected) {
+                Ok(mutation) => mutation,
+                Err(error) => return WriteOutcome::Failed(error),
             };
             match self.writer.request(permit, &mutation).await {
-                Some(result) => (self.writer.conclude(kind_cache, &mutation, before, result).await, stamped),
-                None => (WriteOutcome::Skipped, false),
+                Some(result) => self.writer.conclude(kind_cache, &mutation, before, result).await,
+                None => WriteOutcome::Skipped,
             }
         })
         .await
@@ -252,22 +251,17 @@ fn obstacle(write: &Write<Packed>, before: Option<&Object>, earlier: Option<Writ
     })
 }
 
-/// `stamped` is the judgement that a stamped apply was sent on.
-fn made(
-    write: &Write<Packed>,
-    before: Option<Arc<Object>>,
-    after: Option<Arc<Object>>,
-    stamped: Option<Judgement>,
-) -> Done {
-    let (mut changes, mut needs_another_run) = (None, false);
-    if let Some(Judgement { found, expected, .. }) = stamped {
-        changes = judge(write, after.as_deref(), None).found;
+/// `sent_on` is the judgement that found the write needed.
+fn made(step: &Step, before: Option<Arc<Object>>, after: Option<Arc<Object>>, sent_on: Judgement) -> Done {
+    let (mut changes, mut needs_another_run, Judgement { found, expected, .. }) = (None, false, sent_on);
+    if step.stamp.is_some() {
+        changes = judge(step, after.as_deref(), None).found;
         // A webhook that sets a new value every time would make each such apply call for the next.
         let only_recorded_changes = found == Some(expected) && !expected.is_empty();
         needs_another_run = !only_recorded_changes && changes.is_some_and(|it| !it.is_empty() && it != expected);
     }
     // A JSON patch that appends is needed again every time.
-    let is_repeatable = !matches!(write.operation, Packed::JsonPatch(_))
+    let is_repeatable = !matches!(step.write.operation, Packed::JsonPatch(_))
         || before.as_ref().zip(after.as_ref()).is_some_and(|(before, after)| before.is_version_of(after));
     let settled_at = if is_repeatable && !needs_another_run { after.as_deref().and_then(version_hash) } else { None };
     Done {
@@ -279,14 +273,10 @@ fn made(
 }
 
 fn identity(Write { target, operation, subresource, field_manager, required_uid, .. }: &Write<Packed>) -> u64 {
-    hash((target, operation, subresource, field_manager, required_uid))
+    secret_hash((target, operation, subresource, field_manager, required_uid))
 }
 
 /// `None` for an object without a version, whose changes cannot be told.
 fn version_hash(object: &Object) -> Option<u64> {
-    (object.version != 0).then(|| hash((&object.uid, object.version)))
-}
-
-fn hash(value: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+    (object.version != 0).then(|| secret_hash((&object.uid, object.version)))
 }

@@ -26,13 +26,28 @@ use kubewright_model::contract::{Packed, Write};
 use kubewright_model::object::Object;
 pub use send::Writer;
 
+use self::stamp::Stamp;
 use crate::cache::KindCache;
 
 /// A write that passed the check.
-pub struct Step<O = Packed> {
-    pub write: Write<O>,
+pub struct Step {
+    pub write: Write<Packed>,
     /// An error fails this write alone.
     pub target: Result<Target, ApiError>,
+    /// Absent for a write that the server stores as it is sent.
+    stamp: Option<Stamp>,
+}
+
+impl Step {
+    /// The write must be normalised.
+    pub fn new(write: Write, target: Result<Target, ApiError>) -> Self {
+        let (needs_stamp, write) = (elide::needs_stamp(&write), write.pack());
+        let stamp = match (&write.operation, write.field_manager.as_deref().unwrap_or_default()) {
+            (Packed::Apply(body), manager) if needs_stamp => Some(Stamp::new(body, manager)),
+            _ => None,
+        };
+        Self { write, target, stamp }
+    }
 }
 
 pub struct Target {

@@ -3,16 +3,15 @@
 use std::sync::Arc;
 
 use kubewright_model::cluster::{ApiError, Cluster, Mutation, Precondition};
-use kubewright_model::contract::{Limits, Operation, Packed, Write};
+use kubewright_model::contract::{Limits, Packed};
 use kubewright_model::object::Object;
 use kubewright_model::secrets::hide_sent_values;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
-use super::elide::outgoing;
 use super::gate::{Gate, Permit, Place, WriteLoad};
 use super::stamp::Changes;
-use super::{Fence, WriteOutcome};
+use super::{Fence, Step, WriteOutcome};
 use crate::cache::KindCache;
 use crate::retry::patiently;
 
@@ -50,6 +49,11 @@ impl Writer {
     /// How many urgent writes wait for a free connection.
     pub fn urgent_waiting(&self) -> usize {
         self.gate.urgent_waiting()
+    }
+
+    /// Returns when a further plan is worth making.
+    pub async fn has_room(&self) {
+        self.gate.has_room().await;
     }
 
     pub fn load(&self) -> WriteLoad {
@@ -105,13 +109,8 @@ impl Writer {
     }
 
     /// Asks whether the server would take a write. Nothing is stored, so this needs no Lease.
-    pub async fn dry_run(
-        &self,
-        write: &Write<Packed>,
-        kind_cache: &KindCache,
-        before: Option<&Object>,
-    ) -> Result<(), ApiError> {
-        let (mutation, _) = mutation_for(write, kind_cache, before, Changes::default())?;
+    pub async fn dry_run(&self, step: &Step, kind_cache: &KindCache, before: Option<&Object>) -> Result<(), ApiError> {
+        let mutation = mutation_for(step, kind_cache, before, Changes::default())?;
         // A conflict over a target that keeps changing would hide what the server makes of the write.
         let mutation = Mutation { precondition: Precondition::None, ..mutation };
         let _connection = self.connections.acquire().await;
@@ -147,7 +146,7 @@ impl Writer {
                     (Some(before), Some(now)) => before.is_version_of(now),
                     (before, now) => before.is_none() && now.is_none(),
                 };
-                let deleted_anyway = now.is_none() && mutation.operation == Operation::Delete;
+                let deleted_anyway = now.is_none() && mutation.operation == Packed::Delete;
                 match (unchanged, deleted_anyway) {
                     (true, _) => WriteOutcome::Failed(error),
                     (false, true) => WriteOutcome::Made { before, after: None },
@@ -172,16 +171,19 @@ impl Writer {
     }
 }
 
-/// The request for a write to an object as it was seen, and whether that got a stamp.
+/// The request for a write to an object as it was seen.
 pub(super) fn mutation_for(
-    write: &Write<Packed>,
+    Step { write, stamp, .. }: &Step,
     kind_cache: &KindCache,
     before: Option<&Object>,
     expected: Changes,
-) -> Result<(Mutation, bool), ApiError> {
-    let (operation, stamped) =
-        outgoing(write, expected).map_err(|_| ApiError::new(422, "Invalid", "the body is nested too deeply"))?;
-    let mutation = Mutation {
+) -> Result<Mutation, ApiError> {
+    let malformed = |_| ApiError::new(422, "Invalid", "metadata.annotations must be a mapping");
+    let operation = match (&write.operation, stamp) {
+        (Packed::Apply(body), Some(stamp)) => Packed::Apply(stamp.added_to(body, expected).map_err(malformed)?),
+        (operation, _) => operation.clone(),
+    };
+    Ok(Mutation {
         kind: kind_cache.kind().clone(),
         key: write.target.key.clone(),
         subresource: write.subresource.clone(),
@@ -190,15 +192,14 @@ pub(super) fn mutation_for(
         field_manager: write.field_manager.clone().unwrap_or_default(),
         force: write.force,
         account: write.account.clone(),
-    };
-    Ok((mutation, stamped))
+    })
 }
 
 /// The server runs the steps of a JSON patch before it compares versions, so one whose path has moved gets 422.
-fn may_mean_a_change(error: &ApiError, operation: &Operation) -> bool {
+fn may_mean_a_change(error: &ApiError, operation: &Packed) -> bool {
     match error.code {
         404 | 409 => !error.field_conflict,
-        422 => matches!(operation, Operation::JsonPatch(_)),
+        422 => matches!(operation, Packed::JsonPatch(_)),
         _ => false,
     }
 }

@@ -4,7 +4,7 @@
 //! object differed from that, through defaults or a mutating webhook. Any other difference is drift.
 
 use kubewright_model::core_kinds::STAMP_PREFIX;
-use kubewright_model::object::{Requirement, Selector};
+use kubewright_model::object::{Object, Path, Requirement, with_strings};
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
@@ -29,26 +29,23 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    pub fn new(body: &Value, manager: &str) -> Self {
+    /// `body` is JSON with sorted keys.
+    pub fn new(body: &str, manager: &str) -> Self {
         let readable = format!("{STAMP_PREFIX}{manager}");
-        let usable = Selector::from_iter([Requirement::exists(&readable)]).validate().is_ok();
+        let usable = Requirement::exists(&readable).validate().is_ok();
         let key = if usable { readable } else { format!("{STAMP_PREFIX}{}", short_hash(manager)) };
-        Self { key, body: short_hash(&body.to_string()) }
+        Self { key, body: short_hash(body) }
     }
 
-    pub fn add_to(self, body: &mut Value, changes: Changes) {
-        let value = if changes.is_empty() { self.body } else { format!("{}.{}", self.body, hex::encode(changes.0)) };
-        if let Some(Value::Object(metadata)) = body.get_mut("metadata")
-            && let Value::Object(annotations) = metadata.entry("annotations").or_insert_with(|| json!({}))
-        {
-            annotations.insert(self.key, value.into());
-        }
+    pub fn added_to(&self, body: &str, changes: Changes) -> serde_json::Result<Box<str>> {
+        let suffix = if changes.is_empty() { String::new() } else { format!(".{}", hex::encode(changes.0)) };
+        with_strings(body, &["metadata", "annotations"], &[(&self.key, &(self.body.clone() + &suffix))]).map(Into::into)
     }
 
     /// Whether the manager's stamp on an object is for this body, and the changes that it records.
-    pub fn read(&self, live: &Value) -> (bool, Changes) {
-        let value = live["metadata"]["annotations"][&self.key].as_str().unwrap_or_default();
-        let (body, changes) = value.split_once('.').unwrap_or((value, ""));
+    pub fn read(&self, live: &Object) -> (bool, Changes) {
+        let value = live.values_at(&Path::new(&["metadata", "annotations", &self.key])).pop().unwrap_or_default();
+        let (body, changes) = value.split_once('.').unwrap_or((&value, ""));
         (body == self.body, hex::FromHex::from_hex(changes).map(Changes).unwrap_or_default())
     }
 }

@@ -89,8 +89,9 @@ impl Cluster for Mutating {
 
     async fn write(&self, mutation: &Mutation) -> Result<Option<Object>, ApiError> {
         let mut mutation = mutation.clone();
-        if let Operation::Apply(body) = &mut mutation.operation {
+        if let Ok(Operation::Apply(mut body)) = mutation.operation.unpack() {
             (self.mutate)(&mut body["spec"]["ingress"][0]);
+            mutation.operation = Operation::Apply(body).pack();
         }
         self.inner.write(&mutation).await
     }

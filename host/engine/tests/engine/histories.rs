@@ -21,16 +21,36 @@ const FAULTS: Faults =
 /// More than the longest backoff.
 const CALM_SECONDS: u64 = 40;
 
-/// Each rule names a source, and gets a copy of it for as long as both exist. `total` counts the copies.
+/// Each rule names a source, and gets a copy of it for as long as both exist. `total` counts the copies, and
+/// `mirrors` keeps a labelled copy of each source.
 fn module() -> FnGuest {
-    FnGuest::new("copier", vec![each("rules", "rule"), singleton("total")], async |call| {
+    FnGuest::new("copier", vec![each("rules", "rule"), singleton("total"), singleton("mirrors")], async |call| {
         if call.request.reconciler == "rules" {
             return copy(call).await;
+        }
+        if call.request.reconciler == "mirrors" {
+            return mirror(call).await;
         }
         let notes = call.list(Collection::Notes("rules".into()), "").await?;
         let copies = notes.iter().filter(|note| note["note"] == true).count();
         plan([apply(config_map("total"), json!({"data": {"copies": copies.to_string()}}))])
     })
+}
+
+async fn mirror(call: Call) -> Result<Plan, CallError> {
+    let mut query = Query::new(Collection::Objects(config_maps()));
+    (query.filter.selector, query.consistency) = ("mirror".parse().unwrap(), Consistency::IgnoringOwnWrites);
+    let (found, mut writes) = (call.ask(Ask::List(query)).await?, Vec::new());
+    for name in ["source-0", "source-1"] {
+        let (source, target) =
+            (call.get(&config_maps(), &config_map(name).key).await?, config_map(&format!("{name}-copy")));
+        if !source.is_null() {
+            writes.push(apply(target, json!({"metadata": {"labels": {"mirror": ""}}, "data": source["data"]})));
+        } else if found.as_array().unwrap().iter().any(|it| it["metadata"]["name"] == target.key.name) {
+            writes.push(Write::new(target, Operation::Delete));
+        }
+    }
+    plan(writes)
 }
 
 async fn copy(call: Call) -> Result<Plan, CallError> {
@@ -65,13 +85,15 @@ type Inputs = BTreeMap<String, Value>;
 
 async fn edit(world: &World, random: &mut fastrand::Rng, inputs: &mut Inputs) {
     let (rule, source) = (format!("rule-{}", random.u8(..2)), format!("source-{}", random.u8(..2)));
-    let (name, body) = match random.u8(..8) {
+    let (name, body) = match random.u8(..10) {
         0 | 1 => (source, Some(json!({"data": {"text": random.u8(..2).to_string()}}))),
         2 => (source, None),
         3 | 4 => (rule.clone(), Some(json!({"metadata": {"labels": {"rule": ""}}, "data": {"source": source}}))),
         5 => (rule, None),
         6 => return tamper(world, &rule, Operation::MergePatch(json!({"data": {"text": "drift"}}))).await,
-        _ => return tamper(world, &rule, Operation::Delete).await,
+        7 => return tamper(world, &rule, Operation::Delete).await,
+        8 => return tamper(world, &source, Operation::MergePatch(json!({"data": {"text": "drift"}}))).await,
+        _ => return tamper(world, &source, Operation::Delete).await,
     };
     let target: ObjectRef = config_map(&name);
     match body {
@@ -85,8 +107,8 @@ async fn edit(world: &World, random: &mut fastrand::Rng, inputs: &mut Inputs) {
     }
 }
 
-async fn tamper(world: &World, rule: &str, operation: Operation) {
-    world.try_write(&config_map(&format!("{rule}-copy")), operation).await;
+async fn tamper(world: &World, original: &str, operation: Operation) {
+    world.try_write(&config_map(&format!("{original}-copy")), operation).await;
 }
 
 /// Every object's data and finalizers.

@@ -1,5 +1,6 @@
 //! The engine with a closure as its module, a simulated cluster and a paused clock.
 
+mod children;
 mod drift;
 mod greed;
 mod histories;

@@ -72,7 +72,10 @@ async fn indexes_on_notes_are_swept_and_the_notes_are_not() {
         let filter = Filter { fields: vec![(Path::new(&[&field.to_string()]), "x".into())], ..Filter::default() };
         let lookup = Lookup::new(filter, Shape::Projected(Projection::whole()));
         let (watch_budget, subscriptions) = (&tokio::sync::Semaphore::new(0).into(), &Default::default());
-        notes.read(&lookup, Reading { listener: None, watch_budget, subscriptions }).await.unwrap();
+        notes
+            .read(&lookup, Reading { listener: None, about_to_label: None, watch_budget, subscriptions })
+            .await
+            .unwrap();
     }
     assert_eq!(notes.usage().indexes, 100);
     pass(3600).await;

@@ -64,7 +64,11 @@ async fn each_call_has_its_own_seed_which_repeats_only_on_request() {
         let (world, (seeds, note)) = (with_parts(2).await, Log::new());
         let guest = FnGuest::new("random", vec![each("parts", "part")], move |call| {
             note(json!(call.request.seed).to_string());
-            std::future::ready(plan([apply(config_map(&call.request.subject.name), json!({"data": {"a": "b"}}))]))
+            async move {
+                // Reading what it writes gives each subject a second call.
+                call.get(&config_maps(), &call.request.subject).await?;
+                plan([apply(config_map(&call.request.subject.name), json!({"data": {"a": "b"}}))])
+            }
         });
         match root {
             Some(root) => drop(settle(&world, guest, root).await),

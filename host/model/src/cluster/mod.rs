@@ -10,7 +10,7 @@ pub use catalog::Catalog;
 pub use error::ApiError;
 use futures::stream::BoxStream;
 
-use crate::contract::Operation;
+use crate::contract::{Operation, Packed};
 use crate::object::{Account, Filter, Key, Object, ServedKind};
 
 /// The Kubernetes API, as far as the engine uses it. Each request has a deadline and is tried once.
@@ -95,7 +95,7 @@ pub struct Mutation {
     pub key: Key,
     pub subresource: Option<String>,
     /// The body of an apply or a create is complete, with kind, name and namespace.
-    pub operation: Operation,
+    pub operation: Packed,
     pub precondition: Precondition,
     pub field_manager: String,
     pub force: bool,
@@ -105,7 +105,7 @@ pub struct Mutation {
 impl Mutation {
     /// An unguarded write in the host's own name.
     pub fn new(kind: Arc<ServedKind>, key: Key, operation: Operation) -> Self {
-        let (precondition, field_manager) = (Precondition::None, "kubewright".to_owned());
+        let (operation, precondition, field_manager) = (operation.pack(), Precondition::None, "kubewright".to_owned());
         Self { kind, key, subresource: None, operation, precondition, field_manager, force: false, account: None }
     }
 }

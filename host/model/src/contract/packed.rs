@@ -1,4 +1,5 @@
-//! A write while it waits for its turn. Thousands can wait at once, and text takes a fifth of the memory of a tree.
+//! A write once it is checked. Its body is printed once, and then waits and is sent as that text, which takes a fifth
+//! of the memory of a tree.
 
 use serde::Serialize;
 use serde_json::from_str;
@@ -21,14 +22,20 @@ impl Write {
             required_uid,
             dependencies,
         } = self;
-        let operation = match &operation {
-            Operation::Apply(body) => Packed::Apply(text(body)),
-            Operation::MergePatch(body) => Packed::MergePatch(text(body)),
-            Operation::JsonPatch(steps) => Packed::JsonPatch(text(steps)),
-            Operation::Create(body) => Packed::Create(text(body)),
-            Operation::Delete => Packed::Delete,
-        };
+        let operation = operation.pack();
         Write { target, operation, subresource, field_manager, force, priority, account, required_uid, dependencies }
+    }
+}
+
+impl Operation {
+    pub fn pack(&self) -> Packed {
+        match self {
+            Self::Apply(body) => Packed::Apply(text(body)),
+            Self::MergePatch(body) => Packed::MergePatch(text(body)),
+            Self::JsonPatch(steps) => Packed::JsonPatch(text(steps)),
+            Self::Create(body) => Packed::Create(text(body)),
+            Self::Delete => Packed::Delete,
+        }
     }
 }
 

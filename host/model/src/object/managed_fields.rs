@@ -8,6 +8,8 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::Fields;
+
 static SETS: LazyLock<Mutex<Pool>> = LazyLock::new(Mutex::default);
 
 pub struct ManagedFields {
@@ -44,6 +46,19 @@ impl ManagedFields {
             done = *place;
         }
         json.push_str(&self.rest[done..]);
+    }
+
+    /// The entries of those who have applied to `status`, or else to the main resource.
+    pub fn applied(&self, status: bool) -> Vec<String> {
+        let mut json = String::new();
+        self.push_to(&mut json);
+        let is_wanted = |entry: &&str| {
+            let entry: Fields = serde_json::from_str(entry).unwrap_or_default();
+            let is = |name, value| entry.get::<&str>(name).is_ok_and(|it| it == Some(value));
+            is("operation", "Apply") && is("subresource", "status") == status
+        };
+        let entries: Vec<&RawValue> = serde_json::from_str(&json).unwrap_or_default();
+        entries.into_iter().map(RawValue::get).filter(is_wanted).map(str::to_owned).collect()
     }
 
     /// The length of the JSON.

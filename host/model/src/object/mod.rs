@@ -16,10 +16,11 @@ pub use filter::Filter;
 pub use identity::{Account, Key, Kind, ObjectRef, ServedKind};
 pub use labels::Labels;
 use managed_fields::ManagedFields;
+use parking_lot::Mutex;
 use parts::Text;
-pub use parts::{Fields, Parts};
+pub use parts::{Fields, Parts, with_strings};
 pub use path::{Path, changed_paths};
-pub use projection::Projection;
+pub use projection::{Projection, secret_hash};
 pub use selector::{Operator, Requirement, Selector};
 use serde::de::Error as _;
 use serde_json::Value;
@@ -27,6 +28,9 @@ use serde_json::value::to_raw_value;
 pub use value_counts::ValueCounts;
 
 const METADATA_OPENING: &str = r#"{"metadata":{"#;
+
+/// How many fingerprints an object keeps. A kind is seldom read with more projections.
+const KEPT_FINGERPRINTS: usize = 32;
 
 /// One version of one object.
 pub struct Object {
@@ -41,6 +45,8 @@ pub struct Object {
     json: Box<str>,
     /// Kept apart because it is half of the bytes and few reads want it.
     managed_fields: Option<ManagedFields>,
+    /// Each with the ID of its projection.
+    fingerprints: Mutex<Box<[(u64, u64)]>>,
 }
 
 impl Object {
@@ -67,6 +73,7 @@ impl Object {
             deleting: metadata.get::<Text>("deletionTimestamp")?.is_some(),
             json: [METADATA_OPENING, &head[1..], ",", &tail[1..]].concat().into(),
             managed_fields,
+            fingerprints: Mutex::default(),
         })
     }
 
@@ -122,7 +129,38 @@ impl Object {
 
     /// The strings, numbers and booleans at a path, as text.
     pub fn values_at(&self, path: &Path) -> Vec<String> {
-        self.projected([path.clone()]).map(|value| path.scalars_in(&value)).unwrap_or_default()
+        match path.0.split_first() {
+            Some((first, rest)) if first == "metadata" && rest.first().is_some_and(|it| it == "managedFields") => {
+                path::scalars_at(&path.0, &self.full_json())
+            }
+            Some((first, rest)) if first == "metadata" => path::scalars_at(rest, self.json_from_metadata()),
+            _ => path::scalars_at(&path.0, &self.json),
+        }
+    }
+
+    /// A hash of what the projection shows. It is kept, so a version is scanned when it comes and not when it goes.
+    pub fn fingerprint(&self, projection: &Projection) -> u64 {
+        let mut kept = self.fingerprints.lock();
+        if let Some((_, known)) = kept.iter().find(|(id, _)| *id == projection.id()) {
+            return *known;
+        }
+        let fingerprint = secret_hash(projection.render(self));
+        *kept = [(projection.id(), fingerprint)].iter().chain(&*kept).take(KEPT_FINGERPRINTS).copied().collect();
+        fingerprint
+    }
+
+    /// Whether they differ in what a write to the main resource (or else to `status`) can own, or in who has applied it.
+    pub fn drifts_from(&self, other: &Self, status: bool) -> bool {
+        let appliers = |it: &Self| it.managed_fields.as_ref().map(|all| all.applied(status)).unwrap_or_default();
+        self.ownable(status) != other.ownable(status) || appliers(self) != appliers(other)
+    }
+
+    fn ownable(&self, status: bool) -> [Vec<(Text<'_>, &str)>; 2] {
+        let Parts { metadata, others } = serde_json::from_str(&self.json).unwrap_or_default();
+        [
+            metadata.texts().filter(|(name, _)| !status && name.0 != "resourceVersion").collect(),
+            others.texts().filter(|(name, _)| (name.0 == "status") == status).collect(),
+        ]
     }
 }
 
@@ -147,6 +185,43 @@ mod tests {
         assert!(!object.json().contains("managedFields"));
         let whole = object.to_value().unwrap();
         assert_eq!((&whole["metadata"], &whole["kind"]), (&sent["metadata"], &json!("ConfigMap")));
+    }
+
+    #[test]
+    fn values_are_found_through_lists_and_as_text() {
+        let metadata = json!({"name": "a", "ownerReferences": [{"uid": "1"}, {}, {"uid": "\"2"}],
+                              "managedFields": [{"manager": "m"}]});
+        let spec = json!({"all": [[1.5, true], null, {"below": 1}, "x"], "name": "b"});
+        let object = Object::from_value(&Kind::new("v1", "Pod"), &json!({"metadata": metadata, "spec": spec})).unwrap();
+        let at = |path: &[&str]| object.values_at(&Path::new(path));
+        assert_eq!(at(&["metadata", "ownerReferences", "uid"]), ["1", "\"2"]);
+        assert_eq!(at(&["metadata", "managedFields", "manager"]), ["m"]);
+        assert_eq!(at(&["spec", "all"]), ["1.5", "true", "x"]);
+        for nothing in [&[][..], &["metadata"], &["spec"], &["spec", "name", "below"], &["absent"]] {
+            assert!(at(nothing).is_empty(), "{nothing:?}");
+        }
+    }
+
+    #[test]
+    fn drift_is_a_change_of_the_written_part_or_of_who_applied_it() {
+        let version = |change: Value| {
+            let mut value = json!({"metadata": {"name": "a", "resourceVersion": "1"}, "spec": 1, "status": 1});
+            json_patch::merge(&mut value, &change);
+            Object::from_value(&Kind::new("v1", "Pod"), &value).unwrap()
+        };
+        let owner = |entry: Value| json!({"metadata": {"managedFields": [entry]}});
+        for (change, of_main_and_status) in [
+            (json!({"metadata": {"resourceVersion": "2"}}), [false, false]),
+            (json!({"metadata": {"labels": {"a": "b"}}}), [true, false]),
+            (json!({"spec": 2}), [true, false]),
+            (json!({"status": null}), [false, true]),
+            (owner(json!({"operation": "Update", "fieldsV1": {}})), [false, false]),
+            (owner(json!({"operation": "Apply", "fieldsV1": {}})), [true, false]),
+            (owner(json!({"operation": "Apply", "subresource": "status"})), [false, true]),
+        ] {
+            let drifts = [false, true].map(|status| version(change.clone()).drifts_from(&version(json!({})), status));
+            assert_eq!(drifts, of_main_and_status, "{change}");
+        }
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::fmt;
 
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 
 /// A JSON string, borrowed unless it has escapes.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -33,6 +33,22 @@ impl<'a> Fields<'a> {
     pub fn get<T: Deserialize<'a>>(&self, name: &str) -> serde_json::Result<Option<T>> {
         self.0.get(name).map_or(Ok(None), |raw| serde_json::from_str(raw.get()))
     }
+
+    pub(super) fn texts(self) -> impl Iterator<Item = (Text<'a>, &'a str)> {
+        self.0.into_iter().map(|(name, value)| (name, value.get()))
+    }
+}
+
+/// A JSON object with these strings set in the mapping at a path. All else is copied as text.
+pub fn with_strings(json: &str, path: &[&str], strings: &[(&str, &str)]) -> serde_json::Result<Box<RawValue>> {
+    let fields: Fields = serde_json::from_str(json)?;
+    let added: Vec<_> = match path.split_first() {
+        Some((key, rest)) => vec![(*key, with_strings(fields.0.get(*key).map_or("{}", |it| it.get()), rest, strings)?)],
+        None => strings.iter().map(|(key, text)| Ok((*key, to_raw_value(text)?))).collect::<serde_json::Result<_>>()?,
+    };
+    let mut fields = fields.0;
+    fields.extend(added.iter().map(|(key, value)| (Text((*key).into()), &**value)));
+    to_raw_value(&fields)
 }
 
 #[derive(Default)]

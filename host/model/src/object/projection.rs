@@ -1,7 +1,7 @@
 //! Cutting an object down to the fields that a read asks for, without building a tree.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::sync::{Arc, LazyLock};
@@ -35,12 +35,24 @@ impl Hash for Projection {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Node {
     Whole,
-    Fields(BTreeMap<String, Node>),
+    /// In the order of [`rank`].
+    Fields(Vec<(String, Node)>),
+}
+
+/// By length first, so that a search compares little text.
+fn rank(key: &str) -> (usize, &str) {
+    (key.len(), key)
+}
+
+fn find<'a>(fields: &'a [(String, Node)], key: &str) -> Option<&'a Node> {
+    fields.binary_search_by_key(&rank(key), |(key, _)| rank(key)).ok().map(|place| &fields[place].1)
 }
 
 impl Projection {
     pub fn new(paths: impl IntoIterator<Item = Path>) -> Self {
-        let (mut root, mut wants_managed_fields) = (Node::Fields(BTreeMap::new()), false);
+        let (mut root, mut wants_managed_fields) = (Node::Fields(Vec::new()), false);
+        let mut paths = Vec::from_iter(paths);
+        paths.sort_unstable_by(|left, right| left.0.iter().map(|it| rank(it)).cmp(right.0.iter().map(|it| rank(it))));
         for Path(path) in paths {
             wants_managed_fields |= path.get(..2).is_some_and(|start| start == ["metadata", "managedFields"]);
             root.insert(path.into_iter().take(MAX_DEPTH));
@@ -54,8 +66,12 @@ impl Projection {
     }
 
     fn of(root: Node, wants_managed_fields: bool) -> Self {
-        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        Self { hash: HASHER.hash_one(&root), root: Arc::new(root), wants_managed_fields }
+        Self { hash: secret_hash((&root, wants_managed_fields)), root: Arc::new(root), wants_managed_fields }
+    }
+
+    /// Equal for equal projections, within one process.
+    pub(super) fn id(&self) -> u64 {
+        self.hash
     }
 
     /// Whether it has a clone.
@@ -88,8 +104,11 @@ impl Projection {
     pub fn render_into(&self, object: &Object, out: &mut String) {
         let json = if self.wants_managed_fields { Cow::Owned(object.full_json()) } else { object.json().into() };
         let Node::Fields(fields) = &*self.root else { return out.push_str(&json) };
+        if fields.is_empty() {
+            return out.push_str("{}");
+        }
         let start = out.len();
-        let result = match fields.get("metadata").filter(|_| fields.len() == 1 && !self.wants_managed_fields) {
+        let result = match find(fields, "metadata").filter(|_| fields.len() == 1 && !self.wants_managed_fields) {
             // The rest of the object, which is most of it, need not be scanned.
             Some(metadata) => {
                 out.push_str(r#"{"metadata":"#);
@@ -105,6 +124,12 @@ impl Projection {
             out.push_str("{}");
         }
     }
+}
+
+/// Its key never leaves the process, so nobody can make two values collide.
+pub fn secret_hash(value: impl Hash) -> u64 {
+    static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    HASHER.hash_one(value)
 }
 
 impl From<Vec<Path>> for Projection {
@@ -125,12 +150,18 @@ impl Node {
         fields.iter().map(|(key, node)| size_of::<(String, Self)>() + key.len() + node.bytes()).sum()
     }
 
+    /// Paths must come in order.
     fn insert(&mut self, mut path: impl Iterator<Item = String>) {
         match (self, path.next()) {
             (Self::Whole, _) => {}
             (node, None) => *node = Self::Whole,
             (Self::Fields(fields), Some(key)) => {
-                fields.entry(key).or_insert_with(|| Self::Fields(BTreeMap::new())).insert(path);
+                if fields.last().is_none_or(|(last, _)| *last != key) {
+                    fields.push((key, Self::Fields(Vec::new())));
+                }
+                if let Some((_, last)) = fields.last_mut() {
+                    last.insert(path);
+                }
             }
         }
     }
@@ -190,7 +221,7 @@ impl<'de> Visitor<'de> for Cut<'_> {
         let Node::Fields(fields) = self.node else { return Ok(()) };
         self.out.push('{');
         while let Some(Text(key)) = map.next_key()? {
-            let Some(node) = fields.get(&*key) else {
+            let Some(node) = find(fields, &key) else {
                 map.next_value::<IgnoredAny>()?;
                 continue;
             };

@@ -61,7 +61,7 @@ impl Requirement {
             }
     }
 
-    fn validate(&self) -> Result<(), String> {
+    pub fn validate(&self) -> Result<(), String> {
         let (prefix, name) = self.key.split_once('/').unwrap_or(("x", &self.key));
         let dns_label = |part: &str| is_label_text(part) && !part.contains(|c: char| c == '_' || c.is_uppercase());
         if prefix.len() > 253 || !prefix.split('.').all(dns_label) || name.len() > 63 || !is_label_text(name) {

@@ -33,8 +33,9 @@ impl ValueCounts {
         Ok(())
     }
 
-    pub fn distinct(&self) -> usize {
-        self.0.len()
+    /// Roughly the memory that it takes.
+    pub fn bytes(&self) -> usize {
+        self.0.keys().map(|value| value.len() + 2 * size_of::<(String, u64)>()).sum()
     }
 
     /// A JSON object: of all values, or of those `among` and the most frequent of the others.

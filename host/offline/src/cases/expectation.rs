@@ -41,7 +41,8 @@ impl Expectation {
     pub fn of(outcome: &PlanResult, old: Option<&Self>) -> Self {
         let (deleted, written): (Vec<_>, Vec<_>) = outcome.changes.iter().partition(|it| it.mark == Mark::Removed);
         let changed_fields = |change: &&crate::plan::result::Change| {
-            let mut fields = merge_patch(&change.before, &change.after);
+            let [before, after] = change.sides();
+            let mut fields = merge_patch(&before, &after);
             json_patch::merge(&mut fields, &identity(&change.target));
             fields
         };

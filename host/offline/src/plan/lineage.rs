@@ -56,6 +56,10 @@ impl Lineage {
 }
 
 impl Observer for Lineage {
+    fn needs_reads(&self) -> bool {
+        false
+    }
+
     fn observe(&self, report: Report) {
         (self.progress)();
         let mut chains = self.chains.lock();

@@ -1,6 +1,7 @@
 //! What the modules did to the simulated cluster, without the bookkeeping.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use anyhow::Result;
 use kubewright_model::core_kinds::STAMP_PREFIX;
@@ -31,9 +32,8 @@ pub struct PlanResult {
 pub struct Change {
     pub target: ObjectRef,
     pub mark: Mark,
-    /// Of an object that did not exist, only the identity.
-    pub before: Value,
-    pub after: Value,
+    /// Not as trees, which would be most of a large plan's memory.
+    versions: [Option<Arc<Object>>; 2],
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -47,40 +47,50 @@ pub struct Event {
 }
 
 impl PlanResult {
-    pub fn of(cluster: &SimulatedCluster, problems: Vec<String>) -> Result<Self> {
+    pub fn of(cluster: &SimulatedCluster, problems: Vec<String>) -> Self {
         let events = cluster.events().iter().map(Event::from).collect();
         let (gauges, admission) = Default::default();
         let mut outcome = Self { changes: Vec::new(), unchanged: 0, events, problems, gauges, admission };
         for history in cluster.histories().into_iter().filter(|it| it.before.is_some() || it.after.is_some()) {
-            match Change::of(history)? {
+            match Change::of(history) {
                 Some(change) => outcome.changes.push(change),
                 None => outcome.unchanged += 1,
             }
         }
-        Ok(outcome)
+        outcome
     }
 }
 
 impl Change {
-    fn of(History { target, before, after }: History) -> Result<Option<Self>> {
+    fn of(History { target, before, after }: History) -> Option<Self> {
         let mark = match (&before, &after) {
-            (Some(before), Some(after)) if before.is_version_of(after) => return Ok(None),
+            (Some(before), Some(after)) if before.is_version_of(after) => return None,
             (Some(_), Some(_)) => Mark::Changed,
             (Some(_), None) => Mark::Removed,
             (None, _) => Mark::Added,
         };
-        let shown = |object: Option<&Object>| object.map_or_else(|| Ok(identity(&target)), |it| content(&target, it));
-        let (mut old, mut new) = (shown(before.as_deref())?, shown(after.as_deref())?);
-        if let Some((before, after)) = before.zip(after).filter(|(before, after)| before.uid != after.uid) {
-            // It was deleted and made again, which must not pass for an edit.
-            old["metadata"]["uid"] = before.uid.as_str().into();
-            new["metadata"]["uid"] = after.uid.as_str().into();
+        let shows = |[before, after]: [Value; 2]| before != after;
+        let change = Self { target, mark, versions: [before, after] };
+        (mark != Mark::Changed || shows(change.sides())).then_some(change)
+    }
+
+    /// Before and after. Of an object that does not exist, or is nested too deeply to show, only the identity.
+    pub fn sides(&self) -> [Value; 2] {
+        let shown = |object: &Option<Arc<Object>>| content(&self.target, object.as_ref()?).ok();
+        let mut sides = self.versions.each_ref().map(|it| shown(it).unwrap_or_else(|| identity(&self.target)));
+        // It was deleted and made again, which must not pass for an edit.
+        if let [Some(before), Some(after)] = &self.versions
+            && before.uid != after.uid
+        {
+            sides[0]["metadata"]["uid"] = before.uid.as_str().into();
+            sides[1]["metadata"]["uid"] = after.uid.as_str().into();
         }
-        Ok((mark != Mark::Changed || old != new).then_some(Self { target, mark, before: old, after: new }))
+        sides
     }
 
     pub fn diff(&self) -> Diff {
-        Diff::of_objects(&self.before, &self.after)
+        let [before, after] = self.sides();
+        Diff::of_objects(&before, &after)
     }
 }
 

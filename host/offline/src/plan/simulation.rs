@@ -47,7 +47,7 @@ impl Simulation {
             // No watch tells of the request or of collected garbage, so a new engine has to look.
             if is_runaway || (!self.cluster.collect_garbage()? && sent.is_none()) {
                 problems.append(&mut admission.problems);
-                return Ok(PlanResult { gauges, admission, ..PlanResult::of(&self.cluster, problems)? });
+                return Ok(PlanResult { gauges, admission, ..PlanResult::of(&self.cluster, problems) });
             }
         }
     }

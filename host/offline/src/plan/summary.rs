@@ -62,10 +62,11 @@ fn some_of(mut items: Vec<String>) -> String {
 }
 
 /// Of values, only the numbers and switches directly in a spec are shown. Text may be a secret.
-fn fields(Change { mark, before, after, .. }: &Change) -> String {
-    if *mark != Mark::Changed {
+fn fields(change: &Change) -> String {
+    if change.mark != Mark::Changed {
         return String::new();
     }
+    let [before, after] = &change.sides();
     let is_plain = |value: &Value| value.is_number() || value.is_boolean();
     let mut fields: Vec<_> = (changed_paths(before, after).into_iter())
         .map(|Path(path)| match &path[..] {

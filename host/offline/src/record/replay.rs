@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
-use kubewright_model::contract::{Answer, Ask, Guest, Limits, Query, ReadError, Reads};
+use kubewright_model::contract::{Answer, Ask, Consistency, Guest, Limits, Query, ReadError, Reads};
 use kubewright_model::memory::MemoryBudget;
 use parking_lot::Mutex;
 
@@ -61,7 +61,7 @@ impl Playback {
     fn new(reads: &[RecordedRead]) -> Self {
         let mut answers: HashMap<_, VecDeque<_>> = HashMap::new();
         for read in reads {
-            answers.entry(read.ask.clone()).or_default().push_back(read.clone());
+            answers.entry(question(read.ask.clone())).or_default().push_back(read.clone());
         }
         Self { answers: Mutex::new(answers), gap: Mutex::default() }
     }
@@ -82,9 +82,20 @@ impl Playback {
     }
 }
 
+/// Which changes wake the subject makes no difference to an answer.
+fn question(mut ask: Ask) -> Ask {
+    if let Ask::Get(query) | Ask::List(query) = &mut ask
+        && query.consistency == Consistency::IgnoringOwnWrites
+    {
+        query.consistency = Consistency::Tracked;
+    }
+    ask
+}
+
 #[async_trait]
 impl Reads for Playback {
     async fn ask(&self, ask: Ask) -> Answer {
+        let ask = question(ask);
         let cause = match self.next(&ask) {
             _ if ask == Ask::TakeTurn => return Ok("null".into()),
             Some(read) if read.redacted => ADVICE,

@@ -85,13 +85,13 @@ fn key_of(element: &Value, key: &str) -> Value {
     element.get(key).cloned().unwrap_or_else(|| if key == "protocol" { "TCP".into() } else { Value::Null })
 }
 
-/// The fields that a value sets.
-pub fn fields_of(value: &Value, shape: Shape) -> FieldSet {
-    fn walk(value: &Value, shape: Shape, path: &mut Path, fields: &mut FieldSet) {
+/// The fields that a value sets, but for those in the parts of its mappings that `known` has too.
+pub fn fields_of(value: &Value, known: &Value, shape: Shape) -> FieldSet {
+    fn walk(value: &Value, known: &Value, shape: Shape, path: &mut Path, fields: &mut FieldSet) {
         if let Some(map) = value.as_object().filter(|map| !map.is_empty() && !shape.is_atomic_map()) {
-            for (name, child) in map {
+            for (name, child) in map.iter().filter(|(name, child)| known.get(name) != Some(child)) {
                 path.push(format!("f:{name}"));
-                walk(child, shape.field(name), path, fields);
+                walk(child, &known[name], shape.field(name), path, fields);
                 path.pop();
             }
         } else if let Some((list, segments)) = value.as_array().and_then(|list| Some((list, shape.segments(list)?))) {
@@ -100,7 +100,7 @@ pub fn fields_of(value: &Value, shape: Shape) -> FieldSet {
                 path.push(segment);
                 if keyed {
                     fields.insert([path.as_slice(), &[ITSELF.into()]].concat());
-                    walk(element, shape.element(), path, fields);
+                    walk(element, &Value::Null, shape.element(), path, fields);
                 } else {
                     fields.insert(path.clone());
                 }
@@ -111,7 +111,7 @@ pub fn fields_of(value: &Value, shape: Shape) -> FieldSet {
         }
     }
     let mut fields = FieldSet::new();
-    walk(value, shape, &mut Path::new(), &mut fields);
+    walk(value, known, shape, &mut Path::new(), &mut fields);
     fields
 }
 

@@ -19,7 +19,7 @@ use async_trait::async_trait;
 use futures::StreamExt;
 use jiff::Timestamp;
 use kubewright_model::cluster::{ApiError, Catalog, Changes, Cluster, Listing, Mutation, Scope};
-use kubewright_model::contract::Operation;
+use kubewright_model::contract::Packed;
 use kubewright_model::object::{Account, Filter, Key, Kind, Object, ObjectRef, ServedKind};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -243,11 +243,13 @@ impl Cluster for SimulatedCluster {
 
     async fn write(&self, mutation: &Mutation) -> Result<Option<Object>, ApiError> {
         self.trust(mutation.account.as_ref());
-        if let Operation::Create(event) = &mutation.operation
+        if let Packed::Create(event) = &mutation.operation
             && mutation.kind.kind == Kind::new("events.k8s.io/v1", "Event")
         {
-            self.events.lock().insert(mutation.key.clone(), event.clone());
-            return Object::from_value(&mutation.kind.kind, event).map(Some).map_err(unreadable);
+            self.events
+                .lock()
+                .insert(mutation.key.clone(), kubewright_model::json::parse(&**event).map_err(unreadable)?);
+            return Object::parse(&mutation.kind.kind, event).map(Some).map_err(unreadable);
         }
         self.fetch_for_write(&mutation.kind, &mutation.key).await?;
         let written = self.store.lock().write(mutation)?;
@@ -256,7 +258,8 @@ impl Cluster for SimulatedCluster {
 
     async fn dry_run(&self, mutation: &Mutation) -> Result<(), ApiError> {
         self.fetch_for_write(&mutation.kind, &mutation.key).await?;
-        self.store.lock().result_of(mutation).map(drop)
+        let store = self.store.lock();
+        store.result_of(mutation, store.value(&mutation.kind.kind, &mutation.key)?.as_ref()).map(drop)
     }
 
     async fn may_read(&self, account: &Account, _kind: &ServedKind, _filter: &Filter) -> Result<bool, ApiError> {

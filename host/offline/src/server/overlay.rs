@@ -20,7 +20,7 @@ pub fn lay_over(live: &Value, mut file: Value, schema: Option<&Value>) -> Value 
     let mut merged = live.clone();
     fields::merge(&mut merged, &file, shape);
 
-    let (mut pruned, mut kept) = (merged.clone(), fields::fields_of(&file, shape));
+    let (mut pruned, mut kept) = (merged.clone(), fields::fields_of(&file, &Value::Null, shape));
     kept.extend(
         file["stringData"].as_object().into_iter().flatten().map(|(key, _)| vec!["f:data".into(), format!("f:{key}")]),
     );
@@ -43,7 +43,7 @@ fn applied_before(live: &Value, shape: Shape) -> FieldSet {
     let mut applied =
         annotation.and_then(|json| kubewright_model::json::parse(json).ok()).map_or_else(FieldSet::new, |mut last| {
             builtin::drop_empty_metadata(&mut last);
-            ownership::ownable(&last, shape)
+            ownership::ownable(&last, &Value::Null, shape)
         });
     let entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
     let server_side = entries.filter(|entry| entry["manager"] == KUBECTL.name && entry["operation"] == "Apply");

@@ -37,7 +37,7 @@ pub fn apply(live: &Value, applied: &Value, manager: Manager, force: bool, shape
         return Err(format!("Apply failed: {}", conflicts.join("; ")));
     }
 
-    entries[own].fields = ownable(applied, shape);
+    entries[own].fields = ownable(applied, &Value::Null, shape);
     let owned: FieldSet = entries.iter().flat_map(|entry| entry.fields.iter().cloned()).collect();
     for path in previous.difference(&owned) {
         fields::release(&mut object, path, &owned);
@@ -53,13 +53,15 @@ pub fn update(before: &Value, after: &mut Value, manager: Manager, shape: Shape)
         entry.fields.retain(|path| !fields::differs(before, after, path));
     }
     let own = entry_index(&mut entries, manager, "Update", &after["apiVersion"]);
-    entries[own].fields.extend(ownable(after, shape).into_iter().filter(|path| fields::differs(before, after, path)));
+    entries[own]
+        .fields
+        .extend(ownable(after, before, shape).into_iter().filter(|path| fields::differs(before, after, path)));
     write(after, entries);
 }
 
-/// The fields that an object sets and a manager can own.
-pub fn ownable(object: &Value, shape: Shape) -> FieldSet {
-    let mut fields = fields::fields_of(object, shape);
+/// The fields that an object sets and a manager can own. Those that `known` has too may be left out.
+pub fn ownable(object: &Value, known: &Value, shape: Shape) -> FieldSet {
+    let mut fields = fields::fields_of(object, known, shape);
     fields.retain(|path| match path.first().map(String::as_str) {
         Some("f:metadata") => path.get(1).is_some_and(|field| OWNABLE_METADATA.contains(&field.as_str())),
         Some("f:apiVersion" | "f:kind") | None => false,

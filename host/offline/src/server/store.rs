@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use kubewright_model::cluster::{ApiError, Mutation};
-use kubewright_model::contract::Operation;
+use kubewright_model::contract::{Operation, Packed};
 use kubewright_model::object::{Filter, Key, Kind, Object, ObjectRef};
 use serde_json::Value;
 
@@ -130,8 +130,17 @@ impl Store {
     }
 
     /// Stores an object with the metadata that a server gives it, unless nothing changed.
-    pub fn put(&mut self, kind: &Kind, key: &Key, mut object: Value) -> Result<Arc<Object>, ApiError> {
-        let before = self.value(kind, key)?;
+    pub fn put(&mut self, kind: &Kind, key: &Key, object: Value) -> Result<Arc<Object>, ApiError> {
+        self.put_over(self.value(kind, key)?, kind, key, object)
+    }
+
+    fn put_over(
+        &mut self,
+        before: Option<Value>,
+        kind: &Kind,
+        key: &Key,
+        mut object: Value,
+    ) -> Result<Arc<Object>, ApiError> {
         if let Some(same) = self.get(kind, key).filter(|_| before.as_ref() == Some(&object)) {
             return Ok(same.clone());
         }
@@ -147,8 +156,8 @@ impl Store {
             metadata["generation"] =
                 metadata["generation"].as_i64().unwrap_or(first).saturating_add(raised.into()).into();
         }
+        kubewright_model::json::check(&object).map_err(unreadable)?;
         let stored = Arc::new(Object::from_value(kind, &object).map_err(unreadable)?);
-        stored.to_value().map_err(unreadable)?;
         self.set(kind, key, Some(stored.clone()));
         Ok(stored)
     }
@@ -163,16 +172,15 @@ impl Store {
     }
 
     /// What a write would leave, which is `None` if the object would be gone.
-    pub fn result_of(&self, mutation: &Mutation) -> Result<Option<Value>, ApiError> {
-        let (kind, key) = (&mutation.kind.kind, &mutation.key);
-        let (live, schema) = (self.value(kind, key)?, self.kinds.schema(kind));
-        if let (None, Some(namespace)) = (&live, &key.namespace)
-            && matches!(mutation.operation, Operation::Apply(_) | Operation::Create(_))
+    pub fn result_of(&self, mutation: &Mutation, live: Option<&Value>) -> Result<Option<Value>, ApiError> {
+        let schema = self.kinds.schema(&mutation.kind.kind);
+        if let (None, Some(namespace)) = (live, &mutation.key.namespace)
+            && matches!(mutation.operation, Packed::Apply(_) | Packed::Create(_))
             && self.is_terminating(namespace)
         {
             return Err(ApiError::new(403, "Forbidden", format!("the namespace {namespace} is being terminated")));
         }
-        match (Transition { mutation, schema: schema.as_deref(), now: &self.time() }).run(live.as_ref())? {
+        match (Transition { mutation, schema: schema.as_deref(), now: &self.time() }).run(live)? {
             Some(object) if object.to_string().len() > MAX_OBJECT_BYTES => {
                 Err(ApiError::new(413, "RequestEntityTooLarge", "the object is larger than etcd's limit of 1.5 MiB"))
             }
@@ -183,8 +191,9 @@ impl Store {
     /// The object after the write, or `None` if it is gone.
     pub fn write(&mut self, mutation: &Mutation) -> Result<Option<Arc<Object>>, ApiError> {
         let (kind, key) = (&mutation.kind.kind, &mutation.key);
-        match self.result_of(mutation)? {
-            Some(object) => self.put(kind, key, object).map(Some),
+        let live = self.value(kind, key)?;
+        match self.result_of(mutation, live.as_ref())? {
+            Some(object) => self.put_over(live, kind, key, object).map(Some),
             None => {
                 self.version += 1;
                 self.record_mut(kind, key).deletions += 1;

@@ -1,13 +1,14 @@
 //! What one write makes of one object.
 
 use kubewright_model::cluster::{ApiError, Mutation, Precondition};
-use kubewright_model::contract::Operation;
+use kubewright_model::contract::{Operation, Packed};
 use serde_json::{Value, json};
 
 use super::builtin;
 use super::fields::{self, Shape};
 use super::ownership::{self, Manager};
 use super::schema::{self, Finding, Flaw};
+use super::store::unreadable;
 
 /// The metadata that only the server sets.
 const SERVER_METADATA: [&str; 7] =
@@ -48,17 +49,24 @@ impl Transition<'_> {
             blank["metadata"]["namespace"] = namespace.as_str().into();
         }
         let before = live.unwrap_or(&blank);
-        let mut after = before.clone();
-        match operation {
-            Operation::Delete => return Ok(delete(after, self.now)),
-            Operation::Apply(body) => after = self.apply(before, body)?,
-            Operation::Create(body) => after = body.clone(),
-            Operation::MergePatch(patch) => json_patch::merge(&mut after, patch),
-            Operation::JsonPatch(patch) => json_patch::patch(&mut after, patch).map_err(|error| self.invalid(error))?,
-        }
+        let after = match operation.unpack().map_err(unreadable)? {
+            Operation::Delete => return Ok(delete(before.clone(), self.now)),
+            Operation::Apply(body) => self.apply(before, body)?,
+            Operation::Create(body) => body,
+            Operation::MergePatch(patch) => {
+                let mut after = before.clone();
+                json_patch::merge(&mut after, &patch);
+                after
+            }
+            Operation::JsonPatch(patch) => {
+                let mut after = before.clone();
+                json_patch::patch(&mut after, &patch).map_err(|error| self.invalid(error))?;
+                after
+            }
+        };
         let mut after = self.confine(before, after)?;
         self.validate(live, &mut after)?;
-        if !matches!(operation, Operation::Apply(_)) {
+        if !matches!(operation, Packed::Apply(_)) {
             ownership::update(before, &mut after, self.manager(), Shape::Root(self.schema));
         }
         let is_released =
@@ -72,11 +80,11 @@ impl Transition<'_> {
             let (code, reason) = if kind.has_subresource(name) { (405, "MethodNotAllowed") } else { (404, "NotFound") };
             return Err(self.refusal(code, reason, format!("has no subresource {name:?} in a simulated cluster")));
         }
-        let creates = matches!(operation, Operation::Apply(_) | Operation::Create(_)) && subresource.is_none();
+        let creates = matches!(operation, Packed::Apply(_) | Packed::Create(_)) && subresource.is_none();
         match (live.map(|live| &live["metadata"]), precondition) {
             (None, Precondition::None | Precondition::Absent) if creates => Ok(()),
             (None, _) => Err(self.refusal(404, "NotFound", "not found")),
-            (Some(_), _) if matches!(operation, Operation::Create(_)) => {
+            (Some(_), _) if matches!(operation, Packed::Create(_)) => {
                 Err(self.refusal(409, "AlreadyExists", "already exists"))
             }
             (Some(_), Precondition::None) => Ok(()),
@@ -89,8 +97,7 @@ impl Transition<'_> {
         }
     }
 
-    fn apply(&self, before: &Value, body: &Value) -> Result<Value, ApiError> {
-        let mut body = body.clone();
+    fn apply(&self, before: &Value, mut body: Value) -> Result<Value, ApiError> {
         if let Some(map) = body.as_object_mut() {
             map.retain(|field, _| matches!(field.as_str(), "apiVersion" | "kind") || self.may_write(field));
         }
@@ -116,7 +123,7 @@ impl Transition<'_> {
                 return Err(self.refusal(409, "Conflict", "has been modified"));
             }
         }
-        let bookkeeping = after["metadata"].clone();
+        let owners = after["metadata"].as_object_mut().and_then(|metadata| metadata.remove("managedFields"));
         let fields: Vec<String> =
             [before, &after].into_iter().flat_map(Value::as_object).flat_map(|map| map.keys().cloned()).collect();
         for field in fields
@@ -126,7 +133,10 @@ impl Transition<'_> {
         {
             fields::copy(before, &mut after, field);
         }
-        fields::copy(&bookkeeping, &mut after["metadata"], "managedFields");
+        if let Some(metadata) = after["metadata"].as_object_mut() {
+            metadata.remove("managedFields");
+            metadata.extend(owners.map(|owners| ("managedFields".into(), owners)));
+        }
         for field in SERVER_METADATA {
             fields::copy(&before["metadata"], &mut after["metadata"], field);
         }

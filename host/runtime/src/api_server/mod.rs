@@ -22,7 +22,7 @@ use http::{Method, Response};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use kubewright_model::cluster::{ApiError, Catalog, Changes, Cluster, Listing, Mutation, Scope};
-use kubewright_model::contract::Operation;
+use kubewright_model::contract::Packed;
 use kubewright_model::json::without_reserved_key;
 use kubewright_model::object::{Account, Fields, Filter, Key, Object, Parts, ServedKind};
 use parking_lot::Mutex;
@@ -138,9 +138,9 @@ struct PageMetadata {
 }
 
 /// Whether a write's reply, of this kind and metadata, says that the object is no longer there.
-fn is_gone(kind: &str, metadata: &Fields, operation: &Operation) -> serde_json::Result<bool> {
+fn is_gone(kind: &str, metadata: &Fields, operation: &Packed) -> serde_json::Result<bool> {
     if metadata.get::<String>("deletionTimestamp")?.is_none() {
-        return Ok(*operation == Operation::Delete);
+        return Ok(*operation == Packed::Delete);
     }
     let finalizers: Vec<String> = metadata.get("finalizers")?.unwrap_or_default();
     let grace: i64 = metadata.get("deletionGracePeriodSeconds")?.unwrap_or(0);
@@ -198,7 +198,7 @@ impl Cluster for ApiServer {
     }
 
     async fn write(&self, mutation: &Mutation) -> Result<Option<Object>, ApiError> {
-        let body = self.send(Request::mutation(mutation)).await?;
+        let body = self.send(Request::mutation(mutation)?).await?;
         let reply: Parts = parse(&body)?;
         let kind: String = reply.others.get("kind").map_err(malformed)?.unwrap_or_default();
         if is_gone(&kind, &reply.metadata, &mutation.operation).map_err(malformed)? {
@@ -212,7 +212,7 @@ impl Cluster for ApiServer {
     }
 
     async fn dry_run(&self, mutation: &Mutation) -> Result<(), ApiError> {
-        self.send(Request::dry_run(mutation)).await.map(drop)
+        self.send(Request::dry_run(mutation)?).await.map(drop)
     }
 
     async fn may_read(&self, account: &Account, kind: &ServedKind, filter: &Filter) -> Result<bool, ApiError> {
@@ -226,7 +226,7 @@ impl Cluster for ApiServer {
         }}});
         // Asking as the account lets the server add its groups, and needs no right beyond impersonation.
         let request = Request::get("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews").by(Some(account));
-        let reply = self.send(request.sending(Method::POST, "application/json", &review)).await?;
+        let reply = self.send(request.sending(Method::POST, "application/json", review.to_string())).await?;
         let reply = kubewright_model::json::parse(reply).map_err(malformed)?;
         Ok(reply["status"]["allowed"] == true)
     }

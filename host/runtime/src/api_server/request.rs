@@ -1,11 +1,13 @@
 //! HTTP requests for the Kubernetes API. All text from outside is escaped here.
 
+use std::collections::BTreeMap;
+
 use http::Method;
-use kubewright_model::cluster::{Mutation, Precondition, Scope};
-use kubewright_model::contract::Operation;
-use kubewright_model::object::{Account, Key, ServedKind};
+use kubewright_model::cluster::{ApiError, Mutation, Precondition, Scope};
+use kubewright_model::contract::Packed;
+use kubewright_model::object::{Account, Key, ServedKind, with_strings};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
 const JSON: &str = "application/json";
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -49,53 +51,56 @@ impl Request {
             .by(account.as_ref())
     }
 
-    pub fn mutation(mutation: &Mutation) -> Self {
+    pub fn mutation(mutation: &Mutation) -> Result<Self, ApiError> {
         let Mutation { kind, key, subresource, operation, precondition, field_manager, force, account } = mutation;
         let guards = guards(precondition, operation);
-        let guarded = |body: &Value| {
-            let mut body = body.clone();
-            if !guards.is_empty() {
-                // Merged one level down only: a merge patch's own nulls must reach the server.
-                let metadata = body.as_object_mut().map(|body| body.entry("metadata").or_insert_with(|| json!({})));
-                metadata.and_then(Value::as_object_mut).into_iter().for_each(|it| it.extend(guards.clone()));
+        let guarded = |body: &str| {
+            if guards.is_empty() {
+                return Ok(body.to_owned());
             }
-            body
+            let guards = Vec::from_iter(guards.iter().map(|(name, value)| (*name, value.as_str())));
+            let guarded = with_strings(body, &["metadata"], &guards).map(|json| Box::<str>::from(json).into());
+            guarded.map_err(|_| ApiError::new(422, "Invalid", "the body and its metadata must be mappings"))
         };
         let target = subresource.iter().map(String::as_str).fold(Self::object(kind, key), Self::below);
         let request = match operation {
-            Operation::Apply(body) => target.with("force", &force.to_string()).sending(
+            Packed::Apply(body) => target.with("force", &force.to_string()).sending(
                 Method::PATCH,
                 "application/apply-patch+yaml",
-                &guarded(body),
+                guarded(body)?,
             ),
-            Operation::MergePatch(body) => {
-                target.sending(Method::PATCH, "application/merge-patch+json", &guarded(body))
-            }
-            Operation::JsonPatch(patch) => {
+            Packed::MergePatch(body) => target.sending(Method::PATCH, "application/merge-patch+json", guarded(body)?),
+            Packed::JsonPatch(steps) => {
                 // Setting the version gives 409 on a mismatch, where a `test` would give 422.
                 let version = guards.get("resourceVersion");
                 let guard = version.map(|it| json!({"op": "add", "path": "/metadata/resourceVersion", "value": it}));
-                let steps = patch.iter().map(|step| json!(step)).chain(guard).collect();
-                target.sending(Method::PATCH, "application/json-patch+json", &steps)
+                let steps = match (guard, steps.strip_suffix(']')) {
+                    (Some(guard), Some("[")) => format!("[{guard}]"),
+                    (Some(guard), Some(steps)) => format!("{steps},{guard}]"),
+                    _ => steps.to_string(),
+                };
+                target.sending(Method::PATCH, "application/json-patch+json", steps)
             }
-            Operation::Create(body) => Self::resource(kind, key.namespace.as_deref()).sending(Method::POST, JSON, body),
-            Operation::Delete => {
+            Packed::Create(body) => {
+                Self::resource(kind, key.namespace.as_deref()).sending(Method::POST, JSON, body.to_string())
+            }
+            Packed::Delete => {
                 let options = json!({"preconditions": guards, "propagationPolicy": "Background"});
-                return target.sending(Method::DELETE, JSON, &options).by(account.as_ref());
+                return Ok(target.sending(Method::DELETE, JSON, options.to_string()).by(account.as_ref()));
             }
         };
-        request.with("fieldManager", field_manager).by(account.as_ref())
+        Ok(request.with("fieldManager", field_manager).by(account.as_ref()))
     }
 
-    pub fn dry_run(mutation: &Mutation) -> Self {
-        let request = Self::mutation(mutation).with("dryRun", "All");
-        if mutation.operation != Operation::Delete {
+    pub fn dry_run(mutation: &Mutation) -> Result<Self, ApiError> {
+        let request = Self::mutation(mutation)?.with("dryRun", "All");
+        if mutation.operation != Packed::Delete {
             // By default the server drops a field that the schema lacks, and only warns.
-            return request.with("fieldValidation", "Strict");
+            return Ok(request.with("fieldValidation", "Strict"));
         }
         // The server ignores the query of a delete that has a body.
         let guards = guards(&mutation.precondition, &mutation.operation);
-        request.sending(Method::DELETE, JSON, &json!({"preconditions": guards, "dryRun": ["All"]}))
+        Ok(request.sending(Method::DELETE, JSON, json!({"preconditions": guards, "dryRun": ["All"]}).to_string()))
     }
 
     fn below(mut self, segment: &str) -> Self {
@@ -116,8 +121,8 @@ impl Request {
         Self { account: account.cloned(), ..self }
     }
 
-    pub fn sending(self, method: Method, content_type: &'static str, body: &Value) -> Self {
-        Self { method, content_type, body: escape_for_yaml(body.to_string()).into_bytes(), ..self }
+    pub fn sending(self, method: Method, content_type: &'static str, json: String) -> Self {
+        Self { method, content_type, body: escape_for_yaml(json).into_bytes(), ..self }
     }
 
     pub fn uri(&self) -> String {
@@ -138,17 +143,17 @@ fn escape_for_yaml(json: String) -> String {
 }
 
 /// The metadata that makes the server enforce a precondition.
-fn guards(precondition: &Precondition, operation: &Operation) -> Map<String, Value> {
-    let mut guards = Map::new();
+fn guards(precondition: &Precondition, operation: &Packed) -> BTreeMap<&'static str, String> {
+    let mut guards = BTreeMap::new();
     match precondition {
         Precondition::Version { uid, version } => {
-            guards.extend((!uid.is_empty()).then(|| ("uid".into(), json!(uid))));
-            guards.extend((*version != 0).then(|| ("resourceVersion".into(), json!(version.to_string()))));
+            guards.extend((!uid.is_empty()).then(|| ("uid", uid.clone())));
+            guards.extend((*version != 0).then(|| ("resourceVersion", version.to_string())));
         }
         // No object has version 1, so this apply creates or conflicts. Unlike a POST, it leaves fields that later
         // applies can remove.
-        Precondition::Absent if matches!(operation, Operation::Apply(_)) => {
-            guards.insert("resourceVersion".into(), json!("1"));
+        Precondition::Absent if matches!(operation, Packed::Apply(_)) => {
+            guards.insert("resourceVersion", "1".into());
         }
         Precondition::Absent | Precondition::None => {}
     }
@@ -159,7 +164,9 @@ fn guards(precondition: &Precondition, operation: &Operation) -> Map<String, Val
 mod tests {
     use std::sync::Arc;
 
+    use kubewright_model::contract::Operation;
     use kubewright_model::object::{Filter, Kind};
+    use serde_json::Value;
 
     use super::*;
 
@@ -177,13 +184,35 @@ mod tests {
         assert_eq!(list.uri(), format!("{base}?fieldSelector=metadata.name%3Dx%3Fy%5C%3D1%5C%2Cz%23"));
     }
 
+    fn guarded(operation: Operation) -> Result<Value, ApiError> {
+        let precondition = Precondition::Version { uid: "u".into(), version: 9 };
+        let mutation = Mutation { precondition, ..Mutation::new(roles(), Key::new(None, "r"), operation) };
+        Ok(serde_json::from_slice(&Request::mutation(&mutation)?.body).unwrap())
+    }
+
     #[test]
     fn a_guarded_merge_patch_keeps_its_nulls() {
-        let patch = Operation::MergePatch(json!({"metadata": {"labels": null}}));
-        let precondition = Precondition::Version { uid: "u".into(), version: 9 };
-        let request =
-            Request::mutation(&Mutation { precondition, ..Mutation::new(roles(), Key::new(None, "r"), patch) });
-        let body: Value = serde_json::from_slice(&request.body).unwrap();
+        let body = guarded(Operation::MergePatch(json!({"metadata": {"labels": null}}))).unwrap();
         assert_eq!(body, json!({"metadata": {"labels": null, "uid": "u", "resourceVersion": "9"}}));
+    }
+
+    #[test]
+    fn no_body_escapes_its_guards() {
+        let guards = json!({"uid": "u", "resourceVersion": "9"});
+        let forged =
+            json!({"a": {"metadata": {}}, "b\"": "\"metadata\":{", "metadata": {"uid": "x", "resourceVersion": ""}});
+        for mut body in [json!({}), forged] {
+            let sent = guarded(Operation::Apply(body.clone())).unwrap();
+            body["metadata"] = guards.clone();
+            assert_eq!(sent, body);
+        }
+        assert_eq!(guarded(Operation::MergePatch(json!({"metadata": null}))).unwrap_err().code, 422);
+
+        let guard = json!({"op": "add", "path": "/metadata/resourceVersion", "value": "9"});
+        for mut steps in [vec![], vec![json!({"op": "add", "path": "/a", "value": [[]]})]] {
+            let sent = guarded(Operation::JsonPatch(serde_json::from_value(json!(steps)).unwrap())).unwrap();
+            steps.push(guard.clone());
+            assert_eq!(sent, json!(steps));
+        }
     }
 }

@@ -250,6 +250,6 @@ impl Election {
     }
 
     fn can_run(&self, module: &str) -> bool {
-        self.modules.get(module).is_some_and(|it| it.runner.status().is_synced())
+        self.modules.get(module).is_some_and(|it| it.runner.with_status(|status| status.is_synced()))
     }
 }

@@ -62,12 +62,12 @@ impl Cluster for Server {
         &self,
         Mutation { kind, key, operation, precondition, .. }: &Mutation,
     ) -> Result<Option<Object>, ApiError> {
-        let (Operation::Apply(change) | Operation::MergePatch(change)) = operation else { return Ok(None) };
+        let Ok(Operation::Apply(change) | Operation::MergePatch(change)) = operation.unpack() else { return Ok(None) };
         self.travel().await?;
         if *precondition != Precondition::as_seen(self.stored(kind, key).as_ref()) {
             return Err(ApiError::new(409, "Conflict", "changed"));
         }
-        let stored = Object::from_value(&kind.kind, &self.patch(key, change)).ok();
+        let stored = Object::from_value(&kind.kind, &self.patch(key, &change)).ok();
         self.travel().await.map(|()| stored)
     }
 

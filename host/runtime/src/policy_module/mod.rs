@@ -76,7 +76,12 @@ async fn watch_all(supervisor: &Arc<Supervisor>, answered: &CancellationToken) {
     let mut _subscriptions;
     loop {
         let subscriptions = Mutex::default();
-        let reading = Reading { listener: Some(&listener), watch_budget: &watch_budget, subscriptions: &subscriptions };
+        let reading = Reading {
+            listener: Some(&listener),
+            about_to_label: None,
+            watch_budget: &watch_budget,
+            subscriptions: &subscriptions,
+        };
         let listed = list(&supervisor.engine, reading, watching).await;
         let error = listed.map(|(kind_cache, objects)| controllers.sync(supervisor, &kind_cache, objects)).err();
         (_subscriptions, watching) = (subscriptions, watching || error.is_none());
@@ -120,7 +125,7 @@ async fn list(
     }
     let lookup = Lookup::new(filter, Shape::Projected(Projection::whole()));
     let objects = kind_cache.read(&lookup, reading).await?.objects;
-    Ok((kind_cache, objects))
+    Ok((kind_cache, objects.to_vec()))
 }
 
 fn log_list_error(cause: &ReadError) {

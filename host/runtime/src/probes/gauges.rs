@@ -20,12 +20,14 @@ const OF_MODULES: [Gauge<RunningModule>; 8] = [
     ("queue_depth", "Subjects that are waiting for their call", |it| it.runner.queue_depth() as f64),
     ("writes_in_flight", "Write requests in flight", |it| it.runner.write_load().in_flight as f64),
     ("writes_waiting", "Write requests that wait for one in flight to end", |it| it.runner.write_load().waiting as f64),
-    ("failing_subjects", "Subjects whose last run went wrong", |it| it.runner.status().problems.len() as f64),
+    ("failing_subjects", "Subjects whose last run went wrong", |it| {
+        it.runner.with_status(|status| status.problems.len()) as f64
+    }),
     ("dropped_samples", "Gauge values that are left out because the module has too many series", |it| {
         it.runner.dropped_samples() as f64
     }),
     ("waiting_reconcilers", "Reconcilers that lack a permission, a CRD or a first list", |it| {
-        it.runner.status().unlisted.len() as f64
+        it.runner.with_status(|status| status.unlisted.len()) as f64
     }),
 ];
 

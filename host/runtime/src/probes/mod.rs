@@ -96,7 +96,7 @@ impl Observed {
         obstacles.extend(self.modules.now().election_error.clone());
         obstacles.extend(self.engine.cache.catalog().err().map(|error| error.to_string()));
         for (module, running) in self.required.iter().filter_map(|name| Some((name, self.modules.get(name)?))) {
-            let unlisted = running.runner.status().unlisted.into_iter();
+            let unlisted = running.runner.with_status(|status| status.unlisted.clone()).into_iter();
             // A kind that is not installed has no subjects, and that is known.
             let unknown = unlisted.filter(|(_, error)| !matches!(error, ReadError::NoSuchKind(_)));
             obstacles.extend(unknown.map(|(reconciler, error)| format!("{module}: {reconciler}: {error}")));

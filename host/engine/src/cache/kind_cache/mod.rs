@@ -15,10 +15,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::state::WatchId;
 use self::state::{State, Status, Watch};
-use super::Quota;
-use super::view::{Lookup, Snapshot, ViewId};
+use super::index::{IndexKey, ObjectIndex};
+use super::view::{Lookup, ViewId};
 use super::watch_loop::WatchLoop;
-use super::{Reading, Subscription, widen};
+use super::{Quota, Reading, Snapshot, Subscription, widen};
 
 /// How long a read waits for its watch's first list.
 const SYNC_TIMEOUT: Duration = Duration::from_secs(60);
@@ -29,6 +29,8 @@ pub struct KindCache {
     upstream: Option<(Arc<dyn Cluster>, Arc<Notify>)>,
     state: Mutex<State>,
     status_changed: Notify,
+    /// Held by the one read that is building an index.
+    indexing: tokio::sync::Mutex<()>,
 }
 
 /// What the watches of one kind hold.
@@ -64,15 +66,19 @@ impl Drop for Guard {
 
 impl KindCache {
     pub(super) fn watching(kind: Arc<ServedKind>, cluster: Arc<dyn Cluster>, rediscover: Arc<Notify>) -> Arc<Self> {
-        let state = Mutex::new(State::new(kind.clone()));
-        Arc::new(Self { kind, upstream: Some((cluster, rediscover)), state, status_changed: Notify::new() })
+        Self::new(kind, Some((cluster, rediscover)))
+    }
+
+    fn new(kind: Arc<ServedKind>, upstream: Option<(Arc<dyn Cluster>, Arc<Notify>)>) -> Arc<Self> {
+        let (state, (status_changed, indexing)) = (Mutex::new(State::new(kind.clone())), Default::default());
+        Arc::new(Self { kind, upstream, state, status_changed, indexing })
     }
 
     pub(super) fn in_memory(kind: Kind, until_open: ReadError) -> Arc<Self> {
         let kind = Arc::new(ServedKind { plural: kind.kind.clone(), kind, namespaced: true, subresources: Vec::new() });
-        let mut state = State::new(kind.clone());
-        state.watches.insert(0, Watch::new(Filter::default(), None, Status::Failed(until_open)));
-        Arc::new(Self { kind, upstream: None, state: Mutex::new(state), status_changed: Notify::new() })
+        let kind_cache = Self::new(kind, None);
+        kind_cache.state.lock().watches.insert(0, Watch::new(Filter::default(), None, Status::Failed(until_open)));
+        kind_cache
     }
 
     pub fn open(&self) {
@@ -97,23 +103,47 @@ impl KindCache {
         let (view, subscriber) = self.state.lock().subscribe(lookup);
         reading.subscriptions.lock().push(Subscription(Box::new(Guard { kind_cache: self.clone(), view, subscriber })));
         let deadline = Instant::now() + SYNC_TIMEOUT;
+        let mut by_field = Some(IndexKey::of(&lookup.filter).0).filter(|it| matches!(it, IndexKey::Field(_)));
         loop {
             let status_changed = self.status_changed.notified();
-            {
+            let unindexed = {
                 let mut state = self.state.lock();
-                let answer = match self.bind(&mut state, view, lookup, reading) {
-                    Ok(watch) => state.answer(watch, view),
-                    Err(error) => Some(Err(error)),
-                };
-                let timed_out =
-                    || Err(ReadError::Unavailable(format!("the watch on {} has not synced", self.kind.resource())));
-                if let Some(answer) = answer.or_else(|| (Instant::now() >= deadline).then(timed_out)) {
-                    state.listen(view, subscriber, reading.listener, answer.as_ref().ok());
-                    return answer;
+                let watch = self.bind(&mut state, view, lookup, reading);
+                let synced = watch.as_ref().ok().and_then(|id| state.watches.get(id)).filter(|it| it.is_synced());
+                match (by_field.take_if(|key| synced.is_some_and(|it| !it.store.has_index(key))), watch) {
+                    (Some(index_key), Ok(watch)) => Some((watch, index_key)),
+                    (_, watch) => {
+                        let answer = watch.map_or_else(|it| Some(Err(it)), |it| state.answer(it, view, &lookup.filter));
+                        if let Some(answer) = answer.or_else(|| (Instant::now() >= deadline).then(|| self.timed_out()))
+                        {
+                            state.listen(view, subscriber, reading.listener);
+                            if let (Ok(snapshot), Some(listener)) = (&answer, reading.listener) {
+                                listener.begin(snapshot);
+                            }
+                            drop(state);
+                            return answer.map(Snapshot::caught_up);
+                        }
+                        None
+                    }
                 }
+            };
+            match unindexed {
+                Some((watch, index_key)) => self.build_index(watch, index_key).await,
+                None => drop(tokio::time::timeout_at(deadline, status_changed).await),
             }
-            tokio::time::timeout_at(deadline, status_changed).await.ok();
         }
+    }
+
+    fn timed_out(&self) -> Result<Snapshot, ReadError> {
+        Err(ReadError::Unavailable(format!("the watch on {} has not synced", self.kind.resource())))
+    }
+
+    /// It scans every object, so events and other reads go on meanwhile.
+    async fn build_index(&self, id: WatchId, index_key: IndexKey) {
+        let _alone = self.indexing.lock().await;
+        let objects = self.state.lock().watches.get_mut(&id).and_then(|watch| watch.store.begin_index(&index_key));
+        let Some(index) = objects.map(|objects| ObjectIndex::of(&index_key, objects.iter())) else { return };
+        self.state.lock().watches.entry(id).and_modify(|watch| watch.store.finish_index(index_key, index));
     }
 
     fn bind(
@@ -123,7 +153,7 @@ impl KindCache {
         lookup: &Lookup,
         reading: Reading<'_>,
     ) -> Result<WatchId, ReadError> {
-        if let Some(watch) = state.bind_to_running(view) {
+        if let Some(watch) = state.bind_to_running(view, lookup, reading.about_to_label) {
             return Ok(watch);
         }
         let upstream = self.upstream.clone().filter(|_| !state.closed);
@@ -177,6 +207,9 @@ impl KindCache {
                 Some(after) => store.absorb(after, selected),
                 None => store.absorb_deletion(before?),
             });
+            if !selected {
+                state.unborrow(id, key);
+            }
         }
     }
 

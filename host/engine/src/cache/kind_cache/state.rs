@@ -1,20 +1,19 @@
 //! Which views read from which watches. All of it is synchronous, under the kind's lock.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use kubewright_model::contract::ReadError;
-use kubewright_model::object::{Account, Filter, Key, Object, Projection, ServedKind};
+use kubewright_model::object::{Account, Filter, Key, Labels, Object, Projection, ServedKind};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::cache::index::ViewIndex;
-use crate::cache::store::{Store, Transition};
-use crate::cache::view::{Effect, Lookup, Shape, Snapshot, View, ViewId};
-use crate::cache::{Charge, Quota};
-use crate::cache::{Listener, Notice};
+use crate::cache::index::{Transition, ViewIndex};
+use crate::cache::store::Store;
+use crate::cache::view::{Form, Lookup, Shape, View, ViewId, ViewKey};
+use crate::cache::{Charge, Listener, Notice, ObjectState, Quota, Snapshot};
 
 /// An unused watch runs on for this long, so that a swap or a subject's next call needs no new list.
 const LINGER: Duration = Duration::from_secs(30);
@@ -75,6 +74,10 @@ impl Watch {
         }
     }
 
+    pub fn is_synced(&self) -> bool {
+        self.status == Status::Synced
+    }
+
     /// The quota that its objects count against now, and the most that they may take.
     pub fn allowance(&self) -> Option<(Quota, usize)> {
         match (&self.charge, self.trusted_views) {
@@ -108,8 +111,9 @@ pub struct State {
     kind: Arc<ServedKind>,
     pub watches: BTreeMap<WatchId, Watch>,
     views: HashMap<ViewId, View>,
-    view_ids: HashMap<Arc<Lookup>, ViewId>,
-    /// Thousands of views have the same few.
+    view_ids: HashMap<Arc<ViewKey>, ViewId>,
+    forms: HashSet<Arc<Form>>,
+    /// Forms that differ in their selectors often have the same one.
     projections: HashSet<Projection>,
     last_id: u64,
     /// Who was refused a widened watch, and when. Their rights may reach as far as the reads and no further.
@@ -119,8 +123,8 @@ pub struct State {
 
 impl State {
     pub fn new(kind: Arc<ServedKind>) -> Self {
-        let (watches, views, view_ids, projections, refused_widening) = Default::default();
-        Self { kind, watches, views, view_ids, projections, last_id: 0, refused_widening, closed: false }
+        let (watches, views, view_ids, forms, projections, refused_widening) = Default::default();
+        Self { kind, watches, views, view_ids, forms, projections, last_id: 0, refused_widening, closed: false }
     }
 
     pub fn next_id(&mut self) -> u64 {
@@ -142,64 +146,87 @@ impl State {
     /// Holds the lookup's view, with no listener yet.
     pub fn subscribe(&mut self, lookup: &Lookup) -> (ViewId, u64) {
         let subscriber = self.next_id();
-        let id = self.view_ids.get(lookup).copied().unwrap_or(subscriber);
-        let view = self.views.entry(id).or_insert_with(|| {
-            let mut lookup = lookup.clone();
-            if let Shape::Projected(projection) = &mut lookup.shape {
-                match self.projections.get(projection) {
-                    Some(known) => projection.clone_from(known),
-                    None => drop(self.projections.insert(projection.clone())),
-                }
-            }
-            let lookup = Arc::new(lookup);
-            self.view_ids.insert(lookup.clone(), id);
-            View::new(lookup)
-        });
-        view.subscribers.insert(subscriber, None);
+        let key = ViewKey::of(lookup, |form| self.shared_form(form));
+        let entry = self.view_ids.entry(Arc::new(key));
+        let key = entry.key().clone();
+        let id = *entry.or_insert(subscriber);
+        self.views.entry(id).or_insert_with(|| View::new(key)).subscribers.push((subscriber, None));
         (id, subscriber)
     }
 
-    pub fn listen(
-        &mut self,
-        id: ViewId,
-        subscriber: u64,
-        listener: Option<&Arc<dyn Listener>>,
-        from: Option<&Snapshot>,
-    ) {
-        let (Some(view), Some(listener)) = (self.views.get_mut(&id), listener) else { return };
-        from.iter().for_each(|snapshot| listener.begin(&snapshot.objects));
-        view.subscribers.insert(subscriber, Some(listener.clone()));
+    fn shared_form(&mut self, mut form: Form) -> Arc<Form> {
+        if let Some(known) = self.forms.get(&form) {
+            return known.clone();
+        }
+        if let Shape::Projected(projection) = &mut form.rest.shape {
+            match self.projections.get(projection) {
+                Some(known) => projection.clone_from(known),
+                None => drop(self.projections.insert(projection.clone())),
+            }
+        }
+        let form = Arc::new(form);
+        self.forms.insert(form.clone());
+        form
+    }
+
+    pub fn listen(&mut self, id: ViewId, subscriber: u64, listener: Option<&Arc<dyn Listener>>) {
+        if let Some(view) = self.views.get_mut(&id)
+            && let Some(place) = view.place_of(subscriber)
+        {
+            view.subscribers[place].1 = listener.cloned();
+        }
     }
 
     pub fn unsubscribe(&mut self, id: ViewId, subscriber: u64) {
         let Some(view) = self.views.get_mut(&id) else { return };
-        view.subscribers.remove(&subscriber);
-        if view.subscribers.is_empty() {
-            self.view_ids.remove(&view.lookup);
-            self.detach(id);
-            self.views.remove(&id);
+        view.place_of(subscriber).map(|place| view.subscribers.remove(place));
+        match view.subscribers.len() {
+            0 => {}
+            // Most views have two subscribers only while their subject runs again.
+            1 => return view.subscribers.shrink_to_fit(),
+            _ => return,
+        }
+        let key = view.key.clone();
+        self.detach(id);
+        self.views.remove(&id);
+        self.view_ids.remove(&key);
+        // The other holder is the set.
+        if Arc::strong_count(&key.form) == 2 {
+            self.forms.remove(&key.form);
         }
     }
 
     /// The view's watch, choosing one among those running if it has none.
-    pub fn bind_to_running(&mut self, id: ViewId) -> Option<WatchId> {
+    pub fn bind_to_running(&mut self, id: ViewId, lookup: &Lookup, about_to_label: Option<&Labels>) -> Option<WatchId> {
         let view = self.views.get(&id)?;
-        if view.watch.is_some() {
+        if view.watch.is_some() && !view.borrowed {
             return view.watch;
         }
-        let Lookup { filter, account, quota, .. } = &*view.lookup;
+        let Lookup { filter, account, quota, .. } = lookup;
         let key = filter.only_key(self.kind.namespaced);
         let holds_it =
             |it: &Watch| it.account == *account && key.as_ref().is_some_and(|key| it.store.get(key).is_some());
+        // Only the first read may guess. If it has to be made again, the guess may have been wrong.
+        let written = key.as_ref().zip(about_to_label).filter(|_| view.subscribers.len() == 1);
+        let will_hold_it = |it: &Watch| {
+            let selects = |(key, labels)| it.filter.matches_key(key) && it.filter.selector.matches(labels);
+            it.account == *account && written.is_some_and(selects)
+        };
+        match view.watch {
+            Some(watch) if self.watches.get(&watch).is_some_and(holds_it) => return Some(watch),
+            Some(watch) => self.unborrow(watch, key.as_ref()?),
+            None => {}
+        }
         // Lower is better. A wider watch that is refused says nothing of a narrower one.
         let rank = |watch: &Watch| match (&watch.status, watch.covers(filter, account)) {
             _ if quota.is_none() && watch.would_be_freed_by(filter) => None,
             (Status::Synced, true) => Some((0, false)),
             (Status::OverQuota(full), _) if quota.as_ref() != Some(full) || watch.filter != filter.watchable() => None,
             (Status::Synced, false) if holds_it(watch) => Some((1, true)),
+            (Status::Synced, false) if will_hold_it(watch) => Some((2, true)),
             (Status::Failed(ReadError::Denied(_)), true) if watch.filter.namespace != filter.namespace => None,
             (Status::Failed(ReadError::Denied(_)), true) if watch.filter.name != filter.name => None,
-            (_, true) => Some((2, false)),
+            (_, true) => Some((3, false)),
             (_, false) => None,
         };
         // Among equals the newest wins, since widening makes it the widest.
@@ -211,8 +238,8 @@ impl State {
 
     pub fn attach(&mut self, id: ViewId, to: WatchId, borrowed: bool) {
         let (Some(view), Some(watch)) = (self.views.get_mut(&id), self.watches.get_mut(&to)) else { return };
-        watch.views.add(&view.lookup.filter, id);
-        match (&view.lookup.quota, &mut watch.charge) {
+        watch.views.add(&view.key, id);
+        match (&view.key.form.rest.quota, &mut watch.charge) {
             (None, _) => watch.trusted_views += 1,
             (Some(quota), None) if watch.task.is_some() => watch.charge = Some(quota.charge()),
             // A new version's limit takes the place of the old one's.
@@ -225,14 +252,25 @@ impl State {
     fn detach(&mut self, id: ViewId) {
         let Some(view) = self.views.get_mut(&id) else { return };
         if let Some(watch) = view.watch.take().and_then(|watch| self.watches.get_mut(&watch)) {
-            watch.views.remove(&view.lookup.filter, id);
-            watch.trusted_views -= usize::from(view.lookup.quota.is_none());
+            watch.views.remove(&view.key, id);
+            watch.trusted_views -= usize::from(view.key.form.rest.quota.is_none());
             watch.last_used = Instant::now();
+        }
+        view.members = None;
+    }
+
+    /// Tells the views that borrowed an object from a watch that the watch does not have it.
+    pub fn unborrow(&mut self, watch: WatchId, key: &Key) {
+        for id in self.watches.get(&watch).map(|watch| watch.views.of_key(key)).unwrap_or_default() {
+            if let Some(view) = self.views.get(&id).filter(|view| view.borrowed) {
+                view.notify(Notice::Unwatched { kind: &self.kind.kind, key });
+                self.detach(id);
+            }
         }
     }
 
     /// `None` while the watch is syncing.
-    pub fn answer(&mut self, watch: WatchId, view: ViewId) -> Option<Result<Snapshot, ReadError>> {
+    pub fn answer(&mut self, watch: WatchId, view: ViewId, filter: &Filter) -> Option<Result<Snapshot, ReadError>> {
         let (watch, view) = (self.watches.get_mut(&watch)?, self.views.get_mut(&view)?);
         match &watch.status {
             Status::Syncing => None,
@@ -240,10 +278,7 @@ impl State {
             Status::OverQuota(quota) => {
                 Some(Err(ReadError::Denied(quota.refusal(&format!("watching {}", self.kind.resource())))))
             }
-            Status::Synced => {
-                let objects = watch.store.select(&view.lookup.filter, self.kind.namespaced);
-                Some(Ok(view.snapshot(objects)))
-            }
+            Status::Synced => Some(Ok(view.snapshot(|| watch.store.select(filter, self.kind.namespaced)))),
         }
     }
 
@@ -260,32 +295,20 @@ impl State {
         if watch.status != Status::Synced {
             return;
         }
-        let mut orphaned = Vec::new();
-        for transition in transitions {
-            let Some(key) = transition.new.as_ref().or(transition.old.as_ref()).map(|object| &object.key) else {
-                continue;
-            };
-            let mut candidates = BTreeSet::new();
-            transition
-                .old
-                .iter()
-                .chain(&transition.new)
-                .for_each(|it| watch.views.collect_candidates(it, &mut candidates));
-            let mut effect = Effect::new(&transition);
-            for id in candidates {
-                let Some(view) = self.views.get(&id) else { continue };
-                let kind = &self.kind.kind;
-                if view.borrowed && transition.new.is_none() {
-                    view.notify(Notice::Unwatched { kind, key });
-                    orphaned.push(id);
-                } else if view.has_listener()
-                    && let Some(present) = effect.on(&view.lookup)
-                {
-                    view.notify(Notice::Object { kind, key, present });
+        for mut transition in transitions {
+            let Some(object) = transition.new.clone().or_else(|| transition.old.clone()) else { continue };
+            if transition.new.is_none() {
+                self.unborrow(id, &object.key);
+            }
+            let Some(watch) = self.watches.get(&id) else { return };
+            let state = ObjectState::of(transition.old.as_deref(), transition.new.as_deref());
+            for (view, sides) in watch.views.concerned(&object.key, &mut transition) {
+                let Some(view) = self.views.get_mut(&view) else { continue };
+                if let Some(present) = view.change(&transition, sides) {
+                    view.notify(Notice::Object { kind: &self.kind.kind, key: &object.key, present, state });
                 }
             }
         }
-        orphaned.into_iter().for_each(|id| self.detach(id));
     }
 
     /// Empties and stops a watch whose objects do not fit. Its payer's reads are denied, and others start anew.
@@ -327,6 +350,7 @@ impl State {
         for id in self.watches.get(&watch).map(|watch| watch.views.all()).unwrap_or_default() {
             let Some(view) = self.views.get_mut(&id) else { continue };
             view.notify(Notice::Reset(cause));
+            view.members = None;
             if detaches(view) {
                 self.detach(id);
             }
@@ -348,6 +372,7 @@ impl State {
         for id in Vec::from_iter(self.watches.iter().filter(|(_, watch)| is_due(watch)).map(|(id, _)| *id)) {
             self.remove_watch(id);
         }
+        self.views.values_mut().for_each(|view| _ = view.members.take_if(|members| members.is_given_up()));
         self.projections.retain(Projection::is_shared);
         self.refused_widening.retain(|_, refused| refused.elapsed() < RETRY_WIDENING);
         // One with no task is filled by the host, and could not be listed again.

@@ -5,10 +5,9 @@ mod handover;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
-use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use kubewright_model::object::{Key, ObjectRef};
+use kubewright_model::object::{Key, ObjectRef, secret_hash};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -17,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use self::handover::{Backlog, Successor};
 use super::state::{Schedule, State, Wake};
 use super::{Cause, Next, Trigger};
+use crate::cache::ObjectState;
 use crate::work::{WorkCount, WorkGuard};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -51,7 +51,6 @@ struct Subjects {
     singleton: Vec<bool>,
     never_run: Vec<usize>,
     work: WorkCount,
-    hasher: RandomState,
 }
 
 #[derive(Default)]
@@ -59,24 +58,47 @@ struct Entry {
     /// The subject lists that have it. A reconciler has one for each selector and each grant that narrows it.
     list_ids: Vec<usize>,
     schedule: Schedule,
-    /// That of the run in progress.
-    superseded: Option<CancellationToken>,
+    run: Option<Box<Run>>,
     has_run: bool,
-    /// Hashes of the objects that its latest plan writes.
-    targets: HashSet<u64>,
+    /// Hashes of the objects that its latest plan writes, in order.
+    targets: Box<[u64]>,
+}
+
+/// A run in progress.
+#[derive(Default)]
+struct Run {
+    superseded: CancellationToken,
+    /// Changes to its targets. A watch can tell of one before the write's reply does, so they wait for its end.
+    maybe_own: Vec<(ObjectRef, ObjectState)>,
+}
+
+impl Entry {
+    fn writes(&self, object: &ObjectRef) -> bool {
+        self.targets.binary_search(&secret_hash(object)).is_ok()
+    }
 }
 
 impl Queue {
     /// `singleton` says for each reconciler whether it is one.
     pub fn new(singleton: Vec<bool>, work: WorkCount) -> Self {
-        let (entries, ready, delayed, backlog, successor, hasher) = Default::default();
+        let (entries, ready, delayed, backlog, successor) = Default::default();
         let never_run = vec![0; singleton.len()];
-        let subjects = Subjects { entries, ready, delayed, backlog, successor, singleton, never_run, work, hasher };
+        let subjects = Subjects { entries, ready, delayed, backlog, successor, singleton, never_run, work };
         Self { subjects: Mutex::new(subjects), changed: Notify::new() }
     }
 
     pub fn wake(&self, subject: &SubjectId, trigger: Trigger) {
         self.change(|subjects| subjects.wake(subject, trigger));
+    }
+
+    pub fn wake_unless_own(&self, subject: &SubjectId, object: ObjectRef, state: ObjectState) {
+        if let Some(entry) = self.subjects.lock().entries.get_mut(subject)
+            && entry.writes(&object)
+            && let Some(run) = &mut entry.run
+        {
+            return run.maybe_own.push((object, state));
+        }
+        self.wake(subject, Trigger::Changed(object.into()));
     }
 
     pub fn wake_all(&self, cause: &'static str) {
@@ -115,9 +137,10 @@ impl Queue {
 
     /// Says which objects a running subject is about to write, so that their changes are known for its own doing.
     pub fn set_targets<'a>(&self, subject: &SubjectId, targets: impl Iterator<Item = &'a ObjectRef>) {
-        let Subjects { entries, hasher, .. } = &mut *self.subjects.lock();
-        if let Some(entry) = entries.get_mut(subject) {
-            entry.targets = targets.map(|target| hasher.hash_one(target)).collect();
+        let mut targets: Box<[_]> = targets.map(secret_hash).collect();
+        targets.sort_unstable();
+        if let Some(entry) = self.subjects.lock().entries.get_mut(subject) {
+            entry.targets = targets;
         }
     }
 
@@ -169,9 +192,15 @@ impl Queue {
     }
 
     /// Ends a run. If the subject is gone and needs no further run, it is forgotten, and `forget` is called before
-    /// it can come back.
-    pub fn finish<T>(&self, subject: &SubjectId, next: Next, forget: impl FnOnce() -> T) -> Option<T> {
-        self.change(|subjects| subjects.finish(subject, next).then(forget))
+    /// it can come back. `made` is what the run's writes made of their targets.
+    pub fn finish<T>(
+        &self,
+        subject: &SubjectId,
+        next: Next,
+        made: &HashSet<ObjectState>,
+        forget: impl FnOnce() -> T,
+    ) -> Option<T> {
+        self.change(|subjects| subjects.finish(subject, next, made).then(forget))
     }
 
     /// Forgets every subject.
@@ -212,12 +241,12 @@ impl Subjects {
         }
         let Some(entry) = self.entries.get(subject) else { return };
         let outside = match &trigger {
-            Trigger::Changed(object) => !entry.targets.contains(&self.hasher.hash_one(object)),
+            Trigger::Changed(object) => !entry.writes(object),
             Trigger::Retry => false,
             Trigger::Membership { .. } | Trigger::Reset(_) | Trigger::Timer => true,
         };
-        if outside && let Some(superseded) = &entry.superseded {
-            superseded.cancel();
+        if outside && let Some(run) = &entry.run {
+            run.superseded.cancel();
         }
         self.wake_after(subject, Duration::ZERO, Cause { trigger, outside });
     }
@@ -257,15 +286,18 @@ impl Subjects {
         let subject = self.backlog.pop(self.ready.is_empty()).or_else(|| self.ready.pop_front())?;
         let entry = self.entries.get_mut(&subject)?;
         let Wake { cause, at, work } = entry.schedule.start()?;
-        let superseded = entry.superseded.insert(CancellationToken::new()).clone();
+        let superseded = entry.run.insert(Box::default()).superseded.clone();
         Some(Ticket { subject, cause, waited: at.elapsed(), superseded, work: work? })
     }
 
     /// Returns whether the subject was forgotten.
-    fn finish(&mut self, subject: &SubjectId, next: Next) -> bool {
+    fn finish(&mut self, subject: &SubjectId, next: Next, made: &HashSet<ObjectState>) -> bool {
+        let run = self.entries.get_mut(subject).and_then(|entry| entry.run.take());
+        if let Some((object, _)) = run.and_then(|run| run.maybe_own.into_iter().find(|(_, it)| !made.contains(it))) {
+            self.wake(subject, Trigger::Changed(object.into()));
+        }
         self.update(subject, |schedule, now| schedule.finish(&next, now));
         let Some(entry) = self.entries.get_mut(subject) else { return true };
-        entry.superseded = None;
         let timer = match next {
             Next::AwaitNotes => return false,
             Next::Resume { timer, .. } => timer,

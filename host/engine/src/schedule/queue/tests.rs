@@ -24,11 +24,11 @@ fn object(name: &str) -> ObjectRef {
 async fn wakes_during_a_run_become_one_further_run() {
     let (queue, subject, work) = queue_of("a");
     let ticket = queue.next().await;
-    (0..3).for_each(|_| queue.wake(&subject, Trigger::Changed(object("input"))));
+    (0..3).for_each(|_| queue.wake(&subject, Trigger::Changed(object("input").into())));
     assert!(queue.next().now_or_never().is_none() && ticket.superseded.is_cancelled());
-    queue.finish(&subject, resume(None, Pause::default()), || drop(ticket));
-    assert_eq!(queue.next().await.cause.trigger, Trigger::Changed(object("input")));
-    queue.finish(&subject, resume(None, Pause::default()), || ());
+    queue.finish(&subject, resume(None, Pause::default()), &HashSet::new(), || drop(ticket));
+    assert_eq!(queue.next().await.cause.trigger, Trigger::Changed(object("input").into()));
+    queue.finish(&subject, resume(None, Pause::default()), &HashSet::new(), || ());
     assert!(queue.next().now_or_never().is_none());
     assert_eq!(work.module.get(), 0);
 }
@@ -39,10 +39,10 @@ async fn a_subject_that_leaves_runs_until_it_succeeds_and_is_then_forgotten() {
     queue.set_member(0, 0, &subject.key, false);
     queue.next().await;
     let retry = resume(Some((Duration::ZERO, Trigger::Retry)), Pause::default());
-    assert_eq!(queue.finish(&subject, retry, || ()), None);
+    assert_eq!(queue.finish(&subject, retry, &HashSet::new(), || ()), None);
     queue.next().await;
     let resync = resume(Some((Duration::from_secs(60), Trigger::Timer)), Pause::default());
-    assert_eq!(queue.finish(&subject, resync, || ()), Some(()));
+    assert_eq!(queue.finish(&subject, resync, &HashSet::new(), || ()), Some(()));
     assert_eq!(queue.subject_count(), 0);
 }
 
@@ -51,7 +51,7 @@ async fn after_a_swap_a_subject_that_changed_passes_the_settled_ones() {
     let (old, _, work) = queue_of("a");
     ["b", "c", "d", "e"].iter().for_each(|name| old.set_member(0, 0, &Key::new(None, name), true));
     for _ in ["a", "b", "c", "d", "e"] {
-        old.finish(&old.next().await.subject, resume(None, Pause::default()), || ());
+        old.finish(&old.next().await.subject, resume(None, Pause::default()), &HashSet::new(), || ());
     }
     let change = |name| old.wake(&SubjectId { reconciler: 0, key: Key::new(None, name) }, Trigger::Timer);
     change("e");
@@ -72,8 +72,8 @@ async fn a_resting_subject_stays_busy_and_runs_when_its_rest_ends() {
     let (queue, subject, work) = queue_of("a");
     for (rest, runs) in [(Duration::from_millis(1), true), (Duration::from_secs(3600), false)] {
         queue.next().await;
-        queue.finish(&subject, resume(None, Pause { any: rest, ..Pause::default() }), || ());
-        queue.wake(&subject, Trigger::Changed(object("input")));
+        queue.finish(&subject, resume(None, Pause { any: rest, ..Pause::default() }), &HashSet::new(), || ());
+        queue.wake(&subject, Trigger::Changed(object("input").into()));
         assert_eq!((work.module.get(), queue.depth()), (1, 1));
         assert!(runs || queue.next().now_or_never().is_none());
     }
@@ -84,10 +84,15 @@ async fn a_held_subject_wakes_for_outside_causes_only() {
     let (queue, subject, _) = queue_of("a");
     queue.next().await;
     queue.set_targets(&subject, [object("output")].iter());
-    queue.wake(&subject, Trigger::Changed(object("output")));
-    queue.finish(&subject, resume(None, Pause { own: Duration::from_secs(3600), ..Pause::default() }), || ());
+    queue.wake(&subject, Trigger::Changed(object("output").into()));
+    queue.finish(
+        &subject,
+        resume(None, Pause { own: Duration::from_secs(3600), ..Pause::default() }),
+        &HashSet::new(),
+        || (),
+    );
     assert!(queue.next().now_or_never().is_none());
-    queue.wake(&subject, Trigger::Changed(object("input")));
+    queue.wake(&subject, Trigger::Changed(object("input").into()));
     assert!(queue.next().now_or_never().is_some());
 }
 
@@ -97,12 +102,12 @@ async fn a_change_does_not_wait_for_a_timer_and_is_not_taken_for_it() {
     queue.next().await;
     queue.set_targets(&subject, [object("output")].iter());
     let hourly = || resume(Some((Duration::from_secs(3600), Trigger::Timer)), Pause::default());
-    queue.finish(&subject, hourly(), || ());
+    queue.finish(&subject, hourly(), &HashSet::new(), || ());
     assert_eq!((work.module.get(), queue.depth()), (0, 0));
-    queue.wake(&subject, Trigger::Changed(object("output")));
+    queue.wake(&subject, Trigger::Changed(object("output").into()));
     let cause = queue.next().now_or_never().unwrap().cause;
-    assert_eq!(cause, Cause { trigger: Trigger::Changed(object("output")), outside: false });
-    queue.finish(&subject, hourly(), || ());
+    assert_eq!(cause, Cause { trigger: Trigger::Changed(object("output").into()), outside: false });
+    queue.finish(&subject, hourly(), &HashSet::new(), || ());
     let started = Instant::now();
     assert_eq!((queue.next().await.cause.trigger, started.elapsed().as_secs()), (Trigger::Timer, 3600));
 }
@@ -111,9 +116,9 @@ async fn a_change_does_not_wait_for_a_timer_and_is_not_taken_for_it() {
 async fn a_halted_subject_never_runs_and_is_no_unfinished_work() {
     let (queue, subject, work) = queue_of("a");
     queue.next().await;
-    queue.wake(&subject, Trigger::Changed(object("input")));
-    queue.finish(&subject, Next::Halt, || ());
-    queue.wake(&subject, Trigger::Changed(object("input")));
+    queue.wake(&subject, Trigger::Changed(object("input").into()));
+    queue.finish(&subject, Next::Halt, &HashSet::new(), || ());
+    queue.wake(&subject, Trigger::Changed(object("input").into()));
     assert!(queue.next().now_or_never().is_none());
     assert_eq!(work.module.get(), 0);
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use kubewright_engine::Subject;
 use kubewright_model::cluster::{ApiError, Cluster, Mutation};
-use kubewright_model::contract::Operation;
+use kubewright_model::contract::Packed;
 use kubewright_model::object::{Object, ObjectRef, Path};
 
 use super::conduct::Change;
@@ -130,7 +130,7 @@ impl Run<'_> {
         let target = self.cluster.canonical(&ObjectRef { kind: mutation.kind.kind.clone(), key: mutation.key.clone() });
         let (before, version) = (self.cluster.peek(&target), self.cluster.version());
         let mut verb = match (&mutation.operation, &before) {
-            (Operation::Delete, _) => "deletes",
+            (Packed::Delete, _) => "deletes",
             _ if mutation.subresource.is_some() => "writes the status of",
             (_, None) => "creates",
             _ => "changes",
@@ -162,7 +162,7 @@ impl Run<'_> {
             }
             self.trace.finalizers.extend(has.into_iter().filter(|finalizer| !had.contains(finalizer)));
             self.trace.story.deed(MODULE, verb, &change.target);
-            self.note_change(change, &mutation.operation)?;
+            self.note_change(change, &mutation.operation.unpack().map_err(anyhow::Error::from)?)?;
         }
         if crashes {
             self.trace.story.tell("The host dies, and starts again".into());
