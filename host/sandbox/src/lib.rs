@@ -25,7 +25,7 @@ use kubewright_model::memory::MemoryBudget;
 pub use program::Program;
 use tokio::sync::Semaphore;
 use wasmtime::component::{HasSelf, Linker};
-use wasmtime::{Config, Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
+use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
 
 use self::call::Call;
 use self::clock::EpochClock;
@@ -41,9 +41,12 @@ const MEMORIES: u32 = 4;
 const TABLES: u32 = 8;
 const CORE_INSTANCES: u32 = 100;
 const TABLE_ELEMENTS: usize = 100_000;
-/// Zeroing this much of a table after a call is cheaper than the page faults of the next. Memories keep nothing: the
-/// part that would stay is the far end of a Rust guest's stack, which a call seldom touches.
+/// After a call, this much of the memory that it wrote to is put back as it was, and stays. That is cheaper than the
+/// page faults of the next call. It takes Linux 6.7, which can tell those pages.
+const RESIDENT_MEMORY_BYTES: usize = 1 << 20;
 const RESIDENT_TABLE_BYTES: usize = 16 << 10;
+/// With this many idle memories kept for their modules, a further module takes over one of them.
+const WARM_MEMORIES: u32 = 16;
 /// A guest's stack. Deeper recursion traps.
 const STACK_BYTES: usize = 1 << 20;
 
@@ -109,6 +112,9 @@ fn pool() -> PoolingAllocationConfig {
     pool.max_tables_per_component(TABLES).total_tables(INSTANCES * TABLES);
     pool.max_core_instances_per_component(CORE_INSTANCES).total_core_instances(INSTANCES * CORE_INSTANCES);
     pool.max_tables_per_module(TABLES).table_elements(TABLE_ELEMENTS);
-    pool.table_keep_resident(RESIDENT_TABLE_BYTES);
+    if PoolingAllocationConfig::is_pagemap_scan_available() {
+        pool.pagemap_scan(Enabled::Yes).linear_memory_keep_resident(RESIDENT_MEMORY_BYTES);
+    }
+    pool.table_keep_resident(RESIDENT_TABLE_BYTES).max_unused_warm_slots(WARM_MEMORIES);
     pool
 }
