@@ -107,6 +107,7 @@ fn run_controller(
         figures.add("Idle: RSS, MiB", controller.mebibytes("VmRSS"));
     }
     figures.add("Whole run: CPU, s", controller.cpu_seconds());
+    figures.add("Anonymous memory at the end, MiB", controller.mebibytes("RssAnon"));
     figures.add("Peak RSS, MiB", controller.mebibytes("VmHWM"));
     drop(controller);
     restart(&mut command, &mut stage, &mut figures);

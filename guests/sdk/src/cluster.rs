@@ -368,7 +368,7 @@ impl<R> Query<'_, R> {
     /// Starts the watch that `list` would need, and reads nothing. Narrower reads then share that watch in place of
     /// starting their own.
     pub fn hold_watch(self) -> Result<(), ReadError> {
-        // Every version of the host knows this spelling of the import `hold-watch`.
+        // No object has an empty name, so this is what the import `hold-watch` asks.
         self.where_field("metadata.name", "").project(["metadata.name"]).list_json().map(drop)
     }
 

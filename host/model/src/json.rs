@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 
 const RESERVED_KEY: &str = "$serde_json::private::RawValue";
 /// serde_json refuses this many levels.
-pub const MAX_DEPTH: usize = 128;
+const MAX_DEPTH: usize = 128;
 
 /// Refuses the reserved key, so that no tree in the host holds it.
 pub fn parse(json: impl AsRef<[u8]>) -> serde_json::Result<Value> {

@@ -3,13 +3,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use kubewright_model::object::{Key, Object, Projection, ValueCounts};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// Each change that waits keeps a version of an object alive. With more than this, the list is made anew.
+/// Each change that waits keeps versions of an object alive. With more than this, the list is made anew.
 const MAX_CHANGES: usize = 256;
 
 /// In key order.
@@ -21,14 +20,21 @@ pub struct Snapshot {
     members: Option<Arc<Members>>,
 }
 
+/// All that they keep is charged to the budget of the module whose read made them.
 #[derive(Debug)]
 pub struct Members {
     projection: Projection,
-    /// Each object that came or changed (true), or that left.
-    changes: Mutex<Vec<(Arc<Object>, bool)>>,
-    answers: Mutex<Answers>,
-    /// They did not fit the budget, so their view must let go of them.
-    given_up: AtomicBool,
+    budget: Arc<Semaphore>,
+    changes: Mutex<Vec<Change>>,
+    answers: Mutex<(Answers, OwnedSemaphorePermit)>,
+}
+
+#[derive(Debug)]
+struct Change {
+    object: Arc<Object>,
+    /// If false, it has left the result.
+    stays: bool,
+    share: OwnedSemaphorePermit,
 }
 
 #[derive(Debug, Default)]
@@ -36,8 +42,6 @@ struct Answers {
     objects: Objects,
     list: Option<List>,
     counts: Option<ValueCounts>,
-    /// Their bytes, out of the budget of the module that read last.
-    share: Option<OwnedSemaphorePermit>,
 }
 
 /// The projected objects, each followed by a comma.
@@ -64,10 +68,14 @@ impl Snapshot {
 
     pub fn caught_up(mut self) -> Self {
         if let Some(members) = &self.members {
-            let mut answers = members.answers.lock();
-            let changes = std::mem::take(&mut *members.changes.lock());
-            changes.into_iter().for_each(|(object, stays)| answers.change(object, stays, &members.projection));
-            self.objects = answers.objects.clone();
+            self.objects = members.with_answers(|answers, share| {
+                let changes = std::mem::take(&mut *members.changes.lock());
+                for change in changes {
+                    answers.change(change.object, change.stays, &members.projection);
+                    share.merge(change.share);
+                }
+                answers.objects.clone()
+            });
         }
         self
     }
@@ -76,9 +84,9 @@ impl Snapshot {
         self.objects.binary_search_by(|object| object.key.cmp(key)).ok().map(|index| &self.objects[index])
     }
 
-    /// A JSON array. The projection must be that of the lookup. What is kept for the next read comes out of `budget`.
-    pub fn render(&self, projection: &Projection, budget: &Arc<Semaphore>) -> Arc<str> {
-        self.with_answers(budget, |answers| {
+    /// A JSON array. The projection must be that of the lookup.
+    pub fn render(&self, projection: &Projection) -> Arc<str> {
+        self.with_answers(|answers| {
             let List { text, .. } = answers.list.get_or_insert_with(|| List::of(&self.objects, projection));
             ["[", text.trim_end_matches(','), "]"].concat().into()
         })
@@ -89,48 +97,53 @@ impl Snapshot {
         &self,
         projection: &Projection,
         among: Option<&BTreeSet<String>>,
-        budget: &Arc<Semaphore>,
     ) -> serde_json::Result<String> {
         let count = || ValueCounts::of(self.objects.iter().map(|object| projection.render(object)));
-        self.with_answers(budget, |Answers { counts, .. }| {
+        self.with_answers(|Answers { counts, .. }| {
             let known = counts.take().map_or_else(count, Ok)?;
             counts.insert(known).to_json(among)
         })
     }
 
-    fn with_answers<T>(&self, budget: &Arc<Semaphore>, answer: impl FnOnce(&mut Answers) -> T) -> T {
+    fn with_answers<T>(&self, answer: impl Fn(&mut Answers) -> T) -> T {
         // Another read may have moved the kept answers on, and these must show the very versions of this snapshot.
-        let kept = self.members.as_ref().map(|members| members.answers.lock());
-        let Some(mut kept) = kept.filter(|kept| Arc::ptr_eq(&kept.objects, &self.objects)) else {
-            return answer(&mut Answers::default());
-        };
-        let answer = answer(&mut kept);
-        kept.share = None;
-        kept.share = budget.clone().try_acquire_many_owned(kept.bytes().try_into().unwrap_or(u32::MAX)).ok();
-        if kept.share.is_none() {
-            (kept.list, kept.counts) = (None, None);
-            self.members.iter().for_each(|members| members.given_up.store(true, Ordering::Relaxed));
-        }
-        answer
+        let from_kept = |kept: &mut Answers, _: &mut _| Arc::ptr_eq(&kept.objects, &self.objects).then(|| answer(kept));
+        let kept = self.members.as_ref().and_then(|members| members.with_answers(from_kept));
+        kept.unwrap_or_else(|| answer(&mut Answers::default()))
     }
 }
 
 impl Members {
-    pub fn new(objects: Vec<Arc<Object>>, projection: Projection) -> Arc<Self> {
-        let answers = Mutex::new(Answers { objects: objects.into(), ..Answers::default() });
-        Arc::new(Self { projection, changes: Mutex::default(), answers, given_up: false.into() })
+    /// `None` if they do not fit the budget.
+    pub fn new(objects: &Objects, projection: &Projection, budget: &Arc<Semaphore>) -> Option<Arc<Self>> {
+        let answers = Answers { objects: objects.clone(), ..Answers::default() };
+        let share = take(budget, answers.bytes())?;
+        let (projection, budget, answers) = (projection.clone(), budget.clone(), Mutex::new((answers, share)));
+        Some(Arc::new(Self { projection, budget, changes: Mutex::default(), answers }))
     }
 
-    pub fn is_given_up(&self) -> bool {
-        self.given_up.load(Ordering::Relaxed)
-    }
-
-    /// Returns false if they are no longer worth keeping.
-    pub fn note(&self, object: &Arc<Object>, stays: bool) -> bool {
+    /// Takes in what an object was in the result, and what it is now. `None` if they can no longer be kept.
+    pub fn note(&self, old: Option<&Arc<Object>>, new: Option<&Arc<Object>>) -> Option<()> {
         let mut changes = self.changes.lock();
-        changes.push((object.clone(), stays));
-        changes.len() < MAX_CHANGES
+        let share = take(&self.budget, old.into_iter().chain(new).map(|it| it.size()).sum())?;
+        changes.push(Change { object: new.or(old)?.clone(), stays: new.is_some(), share });
+        (changes.len() < MAX_CHANGES).then_some(())
     }
+
+    fn with_answers<T>(&self, action: impl FnOnce(&mut Answers, &mut OwnedSemaphorePermit) -> T) -> T {
+        let (answers, share) = &mut *self.answers.lock();
+        let result = action(answers, share);
+        match take(&self.budget, answers.bytes().saturating_sub(share.num_permits())) {
+            Some(more) => share.merge(more),
+            None => (answers.list, answers.counts) = (None, None),
+        }
+        drop(share.split(share.num_permits().saturating_sub(answers.bytes())));
+        result
+    }
+}
+
+fn take(budget: &Arc<Semaphore>, bytes: usize) -> Option<OwnedSemaphorePermit> {
+    budget.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()
 }
 
 impl Answers {
@@ -190,7 +203,7 @@ mod tests {
     #[test]
     fn any_series_of_changes_gives_what_rendering_and_counting_afresh_do() {
         let (mut random, projection) = (fastrand::Rng::with_seed(1), Projection::new([Path::new(&["data"])]));
-        let (members, budget) = (Members::new(Vec::new(), projection.clone()), Arc::new(Semaphore::new(1 << 20)));
+        let members = Members::new(&Objects::default(), &projection, &Arc::new(Semaphore::new(1 << 20))).unwrap();
         let (mut objects, mut earlier) = (BTreeMap::new(), Vec::new());
         for step in 0..500 {
             let expected: Vec<_> = objects.values().map(|object: &Arc<Object>| projection.render(object)).collect();
@@ -198,14 +211,14 @@ mod tests {
             earlier.insert(0, (Snapshot::of(members.clone()).caught_up(), expected));
             earlier.truncate(random.usize(1..=2));
             for (snapshot, expected) in &earlier {
-                assert_eq!(*snapshot.render(&projection, &budget), format!("[{}]", expected.join(",")));
-                let counts = snapshot.count_values(&projection, None, &budget).unwrap();
+                assert_eq!(*snapshot.render(&projection), format!("[{}]", expected.join(",")));
+                let counts = snapshot.count_values(&projection, None).unwrap();
                 assert_eq!(counts, ValueCounts::of(expected).unwrap().to_json(None).unwrap());
             }
 
             for _ in 0..random.usize(..3) {
                 let (object, stays) = (object(random.u8(..12), json!([step % 17, step % 3])), random.u8(..3) > 0);
-                assert!(members.note(&object, stays));
+                members.note(Some(&object), stays.then_some(&object)).unwrap();
                 objects.remove(&object.key);
                 objects.extend(stays.then(|| (object.key.clone(), object)));
             }
@@ -217,16 +230,19 @@ mod tests {
         const BUDGET: usize = 3000;
         let (text, projection) = ("x".repeat(1000), Projection::new([Path::new(&["data"])]));
         let budget = Arc::new(Semaphore::new(BUDGET));
-        let members = [(); 2].map(|()| Members::new(vec![object(0, json!(text))], projection.clone()));
+        let objects = Objects::new(vec![object(0, json!(text))]);
+        let members = [(); 2].map(|()| Members::new(&objects, &projection, &budget).unwrap());
         for members in [&members[0], &members[0], &members[1]] {
             let snapshot = Snapshot::of(members.clone()).caught_up();
-            assert_eq!(*snapshot.render(&projection, &budget), json!([{"data": text}]).to_string());
-            assert_eq!(snapshot.count_values(&projection, None, &budget).unwrap(), json!({&text: 1}).to_string());
+            assert_eq!(*snapshot.render(&projection), json!([{"data": text}]).to_string());
+            assert_eq!(snapshot.count_values(&projection, None).unwrap(), json!({&text: 1}).to_string());
         }
-        let kept = members[0].answers.lock().bytes();
-        assert!(kept > 2 * text.len());
-        assert_eq!(kept, BUDGET - budget.available_permits());
-        assert_eq!(members.each_ref().map(|it| it.is_given_up()), [false, true]);
+        let kept = members.each_ref().map(|members| members.answers.lock().0.bytes());
+        assert!(kept[0] > 2 * text.len() && kept[1] < text.len());
+        assert_eq!(kept[0] + kept[1], BUDGET - budget.available_permits());
+        // The versions that wait for the next read count too, and so does a list that nobody has rendered.
+        assert_eq!(members[0].note(None, objects.first()), None);
+        assert!(Members::new(&vec![objects[0].clone(); BUDGET].into(), &projection, &budget).is_none());
         drop(members);
         assert_eq!(budget.available_permits(), BUDGET);
     }

@@ -83,6 +83,8 @@ pub struct Reading<'a> {
     pub about_to_label: Option<&'a Labels>,
     /// Each watch that this read starts holds a permit.
     pub watch_budget: &'a Arc<Semaphore>,
+    /// Bytes that the cache may keep of a list, to make its next answers from.
+    pub answer_budget: Option<&'a Arc<Semaphore>>,
     /// Collects what must be held to go on being told, and to keep the watches running.
     pub subscriptions: &'a Mutex<Vec<Subscription>>,
 }

@@ -4,6 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use kubewright_model::object::{Account, Filter, Object, Projection};
+use tokio::sync::Semaphore;
 
 use super::index::{IndexKey, Transition};
 use super::kind_cache::WatchId;
@@ -115,17 +116,18 @@ impl View {
     }
 
     /// Keeps the members only for a read that is made again, so that one-off reads cost no memory.
-    pub fn snapshot(&mut self, select: impl FnOnce() -> Vec<Arc<Object>>) -> Snapshot {
+    pub fn snapshot(&mut self, budget: Option<&Arc<Semaphore>>, select: impl FnOnce() -> Vec<Arc<Object>>) -> Snapshot {
         if let Some(members) = &self.members {
             return Snapshot::of(members.clone());
         }
-        let objects = select();
-        match &self.key.form.rest.shape {
-            Shape::Projected(projection) if self.subscribers.len() > 1 && objects.len() >= WORTH_KEEPING => {
-                Snapshot::of(self.members.insert(Members::new(objects, projection.clone())).clone())
-            }
-            _ => Snapshot::new(objects),
+        let found = Snapshot::new(select());
+        if let (Shape::Projected(projection), Some(budget)) = (&self.key.form.rest.shape, budget)
+            && self.subscribers.len() > 1
+            && found.objects.len() >= WORTH_KEEPING
+        {
+            self.members = Members::new(&found.objects, projection, budget);
         }
+        self.members.clone().map_or(found, Snapshot::of)
     }
 
     /// Takes in a change to an object that its index key lets in on these sides. If its listeners must hear of it,
@@ -134,8 +136,8 @@ impl View {
         let Lookup { filter, shape, .. } = &self.key.form.rest;
         let [old, new] = [(old, sides[0]), (new, sides[1])]
             .map(|(object, is_let_in)| object.as_ref().filter(|object| is_let_in && filter.matches(object)));
-        let object = new.or(old)?;
-        self.members.take_if(|members| !members.note(object, new.is_some()));
+        new.or(old)?;
+        self.members.take_if(|members| members.note(old, new).is_none());
         let has_listener = self.subscribers.iter().any(|(_, listener)| listener.is_some());
         (has_listener && old.zip(new).is_none_or(|(old, new)| shape.differs(old, new))).then_some(new.is_some())
     }

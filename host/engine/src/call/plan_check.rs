@@ -188,7 +188,7 @@ impl PlanCheck<'_> {
             return None;
         };
         let labels = Labels::deserialize(body["metadata"].get("labels").filter(|_| self.0.will_write)?).ok()?;
-        self.0.environment.permissions.writes_to(kind, None).next(write).is_ok().then_some(labels)
+        self.0.environment.permissions.may_create_unseen(kind, write).then_some(labels)
     }
 }
 

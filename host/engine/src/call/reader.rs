@@ -93,8 +93,9 @@ impl Reader {
             Consistency::IgnoringOwnWrites => Some(others),
             Consistency::Untracked | Consistency::Live => None,
         });
-        let watch_budget = &self.environment.budgets.watches;
-        Reading { listener, about_to_label: None, watch_budget, subscriptions: &self.subscriptions }
+        let (watch_budget, answer_budget) =
+            (&self.environment.budgets.watches, Some(&self.environment.budgets.answers));
+        Reading { listener, about_to_label: None, watch_budget, answer_budget, subscriptions: &self.subscriptions }
     }
 
     pub async fn take_turn(&self) {
@@ -224,14 +225,13 @@ impl Reader {
                 let permitted = PermittedRead::all_of(&query);
                 (self.notes(&reconciler, query).await?, permitted)
             }
-            Collection::Objects(kind) => self.objects(&kind, &mut query, form, reading).await?,
+            Collection::Objects(kind) => self.objects(&kind, &mut query, form == Form::Object, reading).await?,
         };
-        let budget = &self.environment.budgets.answers;
         Ok(match (form, permitted.plain()) {
-            (Form::List, Some(projection)) => snapshot.render(projection, budget),
+            (Form::List, Some(projection)) => snapshot.render(projection),
             (Form::List, None) => permitted.render_all(&snapshot.objects).into(),
             (Form::ValueCounts { among }, Some(projection)) => {
-                snapshot.count_values(projection, among, budget).map_err(ReadError::uncountable)?.into()
+                snapshot.count_values(projection, among).map_err(ReadError::uncountable)?.into()
             }
             (Form::ValueCounts { among }, None) => {
                 let counts = ValueCounts::of(snapshot.objects.iter().map(|object| permitted.render(object)));
@@ -257,11 +257,11 @@ impl Reader {
         &self,
         kind: &Kind,
         query: &mut Query,
-        form: Form<'_>,
+        single: bool,
         reading: Reading<'_>,
     ) -> Result<(Snapshot, PermittedRead), ReadError> {
         let namespaced = self.environment.engine.cache.kind_cache(kind, reading)?.kind().namespaced;
-        if form == Form::Object && query.filter.only_key(namespaced).is_none() {
+        if single && query.filter.only_key(namespaced).is_none() {
             let needs = if namespaced { "a namespace and a name" } else { "a name" };
             return Err(ReadError::Invalid(format!("getting a {} needs {needs}", kind.kind)));
         }
@@ -277,12 +277,7 @@ impl Reader {
                         .await?
                 }
             };
-            let seen = &mut self.read_log.lock().seen;
-            seen.count(&snapshot)?;
-            // A count shows no object, so no write depends on their versions.
-            if !matches!(form, Form::ValueCounts { .. }) {
-                seen.record(kind, filter, snapshot.clone());
-            }
+            self.read_log.lock().seen.record(kind, filter, snapshot.clone())?;
             parts.push(snapshot);
         }
         let snapshot = match &parts[..] {

@@ -25,18 +25,15 @@ fn place(kind: &Kind, namespace: Option<&String>, name: Option<&String>) -> u64 
 }
 
 impl SeenObjects {
-    pub fn count(&mut self, snapshot: &Snapshot) -> Result<(), ReadError> {
+    pub fn record(&mut self, kind: &Kind, filter: &Filter, snapshot: Snapshot) -> Result<(), ReadError> {
         self.objects += snapshot.objects.len();
         if self.objects > MAX_OBJECTS {
             return Err(ReadError::Denied(format!("the call has passed its limit of {MAX_OBJECTS} objects read")));
         }
-        Ok(())
-    }
-
-    pub fn record(&mut self, kind: &Kind, filter: &Filter, snapshot: Snapshot) {
         let complete = filter.selector.is_empty() && filter.fields.is_empty() && filter.namespaces.is_none();
         let place = place(kind, filter.namespace.as_ref(), filter.name.as_ref());
         self.reads.entry(place).or_default().push((snapshot, complete));
+        Ok(())
     }
 
     /// If reads disagree the oldest counts, and the write then conflicts.
@@ -88,7 +85,7 @@ mod tests {
         let target = ObjectRef { kind: kind.clone(), key: object.key.clone() };
         let mut sightings = SeenObjects::default();
         let mut read = |objects| {
-            sightings.record(&kind, &Filter::default(), Snapshot::new(objects));
+            sightings.record(&kind, &Filter::default(), Snapshot::new(objects)).unwrap();
             [sightings.of(&target), sightings.to_delete(&target)].map(|seen| match seen {
                 Presence::Unknown => panic!("a whole list proves absence"),
                 known => known.object().is_some(),

@@ -59,6 +59,15 @@ impl Permissions {
         }
     }
 
+    /// Whether an apply may be sent as a creation without a look at its target. If the target exists, the server's
+    /// refusal tells of it, so the module must be allowed to read and patch it whatever it holds.
+    pub fn may_create_unseen(&self, kind: &ServedKind, write: &Write) -> bool {
+        let is_open = |bounds: Bounds| {
+            [Verb::Read, Verb::Patch].into_iter().all(|verb| bounds.for_write(verb, kind, write).any(is_unbounded))
+        };
+        self.bounds().filter(|bounds| bounds.is_strict()).all(is_open) && self.writes_to(kind, None).next(write).is_ok()
+    }
+
     /// `seen` is the object that the first write will be pinned to. Each write must have passed [`Self::attempt`],
     /// and have its final field manager.
     pub fn writes_to<'a>(&'a self, kind: &'a ServedKind, seen: Option<&'a Object>) -> WriteCheck<'a> {
@@ -104,7 +113,6 @@ impl<'a> ObjectCheck<'a> {
 
     fn check(&mut self, verb: Verb, write: &'a Write) -> Result<(), Denial> {
         let Self { bounds, kind, seen, .. } = *self;
-        let is_unbounded = |grant: &Grant| grant.selector.is_empty() && grant.fields.is_none();
         if !bounds.is_strict() && bounds.for_write(verb, kind, write).any(is_unbounded) {
             return Ok(());
         }
@@ -217,6 +225,10 @@ impl<'a> FieldCheck<'a> {
         };
         check_change(write, before, &|path| coverage.covers(path)).map_err(Fault::Effect)
     }
+}
+
+fn is_unbounded(grant: &Grant) -> bool {
+    grant.selector.is_empty() && grant.fields.is_none()
 }
 
 fn verb_of(write: &Write, exists: bool) -> Verb {

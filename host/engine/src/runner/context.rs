@@ -7,6 +7,7 @@ use kubewright_model::contract::{Limits, ReadError, Reconciler, SeedKey};
 use kubewright_model::memory::Owner;
 use kubewright_model::object::ObjectRef;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -20,6 +21,9 @@ use crate::metrics::labels;
 use crate::schedule::{Queue, SubjectId};
 use crate::work::WorkCount;
 use crate::write::{EventSender, Fence, Writer};
+
+/// For each write that may be in flight. The plans of further runs would only wait, take memory and go stale.
+const RUNS_PER_WRITE: usize = 16;
 
 pub struct Context {
     /// Its name in logs and metrics.
@@ -46,6 +50,9 @@ pub struct Subjects {
     pub status: Mutex<Status>,
     pub gauges: Mutex<Gauges>,
     pub suspects: Suspects,
+    /// One for each run, while the module's writes are all normal. Only a call can tell that a subject's writes should
+    /// go before others', so the first other priority closes this, which lifts the limit.
+    pub places: Arc<Semaphore>,
 }
 
 /// Where the results of runs go.
@@ -80,6 +87,9 @@ impl Context {
             states: Mutex::default(),
             gauges: Mutex::default(),
             suspects: Suspects::default(),
+            places: Arc::new(Semaphore::new(
+                RUNS_PER_WRITE.saturating_mul(limits.concurrent_writes).max(limits.concurrent_calls),
+            )),
             status: Mutex::new(Status { unlisted: reconcilers.iter().map(not_listed).collect(), ..Status::default() }),
         };
 

@@ -210,10 +210,10 @@ impl Context {
     async fn dispatch(self: Arc<Self>) {
         let slots = Arc::new(Semaphore::new(self.limits.concurrent_calls));
         while let Ok(slot) = slots.clone().acquire_owned().await {
-            self.output.writer.has_room().await;
+            let place = self.subjects.places.clone().acquire_owned().await.ok();
             let ticket = self.subjects.queue.next().await;
             let span = tracing::error_span!(parent: None, "run", module = self.label, subject = %self.subject(&ticket.subject));
-            self.tasks.spawn(self.clone().run(ticket, slot).instrument(span));
+            self.tasks.spawn(self.clone().run(ticket, slot, place).instrument(span));
         }
     }
 

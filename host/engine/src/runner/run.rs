@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kubewright_model::contract::{CallError, FailedWrite, Plan, Request, Seed, SeedKey};
+use kubewright_model::contract::{CallError, FailedWrite, Plan, Priority, Request, Seed, SeedKey};
 use kubewright_model::memory::{Owner, Share};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
@@ -78,6 +78,7 @@ impl SubjectState {
 /// is then read afterwards, and may have someone else's change in it.
 fn made_states(steps: &[Step], outcomes: &[WriteOutcome]) -> HashSet<ObjectState> {
     let state = |(step, outcome): (&Step, &WriteOutcome)| match (outcome, step.write.subresource.as_deref()) {
+        (WriteOutcome::Made { before: Some(before), after: Some(after) }, _) if before.is_version_of(after) => None,
         (WriteOutcome::Made { before, after }, None | Some("status")) => {
             Some(ObjectState::of(before.as_deref(), after.as_deref()))
         }
@@ -88,8 +89,13 @@ fn made_states(steps: &[Step], outcomes: &[WriteOutcome]) -> HashSet<ObjectState
 
 impl Context {
     /// `slot` is one of the module's concurrent calls.
-    pub(super) async fn run(self: Arc<Self>, ticket: Ticket, slot: OwnedSemaphorePermit) {
-        let (id, Subjects { queue, states, suspects, .. }) = (&ticket.subject, &self.subjects);
+    pub(super) async fn run(
+        self: Arc<Self>,
+        ticket: Ticket,
+        slot: OwnedSemaphorePermit,
+        _place: Option<OwnedSemaphorePermit>,
+    ) {
+        let (id, Subjects { queue, states, suspects, places, .. }) = (&ticket.subject, &self.subjects);
         let Output { mode, fence, writer, observer, .. } = &self.output;
         let mut state = states.lock().remove(id).unwrap_or_default();
         state.runs += 1;
@@ -124,6 +130,9 @@ impl Context {
             drop(slot);
         }
 
+        if planned.steps().iter().any(|step| step.write.priority != Priority::Normal) {
+            places.close();
+        }
         state.subscribe(std::mem::take(&mut *reader.subscriptions.lock()), planned.result.is_err());
         queue.set_targets(id, planned.steps().iter().map(|step| &step.write.target));
         let withhold = *mode == Mode::Shadow

@@ -110,7 +110,6 @@ impl<'a> Execution<'a> {
         let mut followers = vec![Vec::new(); steps.len()];
         let mut blockers = vec![0_usize; steps.len()];
         for (id, step) in steps.iter().enumerate() {
-            self.writer.gate.note_priority(step.write.priority);
             for earlier in step.write.dependencies.iter().map(|it| it.write).chain(previous[id]) {
                 followers[earlier].push(id);
                 blockers[id] += 1;

@@ -9,17 +9,14 @@ use std::time::Duration;
 
 use kubewright_model::contract::{Limits, Priority};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 /// A module may use this much of its rate at once.
 const BURST: Duration = Duration::from_secs(1);
-/// This many times the requests that may be in flight keep the server busy while further plans are made.
-const LONG_LINE: usize = 8;
 
 pub struct Gate {
     state: Mutex<State>,
-    line_moved: Notify,
     interval: Duration,
     concurrency: usize,
     urgent_concurrency: usize,
@@ -33,8 +30,6 @@ struct State {
     /// When the requests so far would have ended, had they come evenly at the rate.
     booked_until: Instant,
     paused_until: Instant,
-    /// The module has planned a write that is not normal.
-    has_priorities: bool,
 }
 
 /// A request's place in the line: by priority, then by how long its work has waited.
@@ -62,17 +57,10 @@ pub struct Permit {
 impl Gate {
     pub fn new(limits: &Limits) -> Arc<Self> {
         let now = Instant::now();
-        let (in_flight, waiting, arrivals, has_priorities) = Default::default();
+        let state =
+            State { in_flight: [0; 3], waiting: BTreeMap::new(), arrivals: 0, booked_until: now, paused_until: now };
         Arc::new(Self {
-            state: Mutex::new(State {
-                in_flight,
-                waiting,
-                arrivals,
-                booked_until: now,
-                paused_until: now,
-                has_priorities,
-            }),
-            line_moved: Notify::new(),
+            state: Mutex::new(state),
             interval: Duration::from_secs(1) / limits.writes_per_second.max(1),
             concurrency: limits.concurrent_writes,
             urgent_concurrency: limits.concurrent_urgent_writes,
@@ -82,21 +70,6 @@ impl Gate {
     /// A request of this priority starts only while fewer than these are in flight, of any priority.
     pub fn concurrency(&self, priority: Priority) -> usize {
         if priority == Priority::Urgent { self.urgent_concurrency } else { self.concurrency }
-    }
-
-    pub fn note_priority(&self, priority: Priority) {
-        if priority != Priority::Normal && !std::mem::replace(&mut self.state.lock().has_priorities, true) {
-            self.line_moved.notify_one();
-        }
-    }
-
-    /// Returns when a further plan is worth making. One that only joins a long line takes memory, and goes stale.
-    /// But if the module has priorities, only a call can tell whether a subject's writes should pass that line.
-    pub async fn has_room(&self) {
-        let is_long = |state: &State| !state.has_priorities && state.waiting.len() >= LONG_LINE * self.concurrency;
-        while is_long(&self.state.lock()) {
-            self.line_moved.notified().await;
-        }
     }
 
     pub fn urgent_waiting(&self) -> usize {
@@ -159,7 +132,6 @@ impl Drop for Permit {
             let mut state = gate.state.lock();
             state.in_flight[self.priority as usize] -= 1;
             gate.admit(&mut state);
-            gate.line_moved.notify_one();
         }
     }
 }

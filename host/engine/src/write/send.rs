@@ -51,11 +51,6 @@ impl Writer {
         self.gate.urgent_waiting()
     }
 
-    /// Returns when a further plan is worth making.
-    pub async fn has_room(&self) {
-        self.gate.has_room().await;
-    }
-
     pub fn load(&self) -> WriteLoad {
         self.gate.load()
     }

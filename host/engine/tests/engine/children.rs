@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kubewright_engine::{Mode, RunnerConfig};
-use kubewright_model::contract::{Ask, Collection, Consistency, Operation, Priority, Query, Write};
+use kubewright_model::contract::{Ask, Collection, Consistency, Grant, Operation, Priority, Query, Write};
 use kubewright_offline::testing::{Faults, FnGuest};
 use serde_json::json;
 
@@ -98,6 +98,20 @@ async fn new_children_share_the_watch_on_their_label_and_one_whose_name_is_taken
 }
 
 #[tokio::test(start_paused = true)]
+async fn no_write_is_tried_on_an_object_that_the_grants_hide() {
+    let world = World::new();
+    world.put(&config_map("a"), json!({})).await;
+    let mut config = RunnerConfig::trusting(parent(Consistency::IgnoringOwnWrites, Log::new().1).into_module());
+    let labelled = Grant { selector: "child".parse().unwrap(), ..config.permissions.asked[0].clone() };
+    config.permissions.granted =
+        Some(vec![Grant { api_groups: vec!["".into()], resources: vec!["configmaps".into()], ..labelled }]);
+    let runner = start_on(&world.engine().await, config);
+    pass(10).await;
+    assert_eq!(world.written(), [""; 0]);
+    assert!(runner.status().problems.values().any(|it| it.contains("may not patch configmaps default/a")));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_shadow_does_not_take_an_unlabelled_object_for_an_absent_one() {
     let world = World::new();
     world.put(&config_map("a"), json!({})).await;
@@ -132,4 +146,22 @@ async fn plans_are_not_made_long_before_they_can_be_written_unless_they_have_pri
         pass(100).await;
         assert_eq!(world.written().len(), SUBJECTS);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_small_plan_does_not_wait_for_many_large_ones() {
+    let world = World::new();
+    for name in (0..12).map(|index| format!("large-{index}")).chain(["small".into()]) {
+        world.put(&config_map(&name), json!({"metadata": {"labels": {"subject": ""}}})).await;
+    }
+    let guest = FnGuest::new("uneven", vec![each("all", "subject")], async |call| {
+        let name = &call.request.subject.name;
+        let count = if name == "small" { 1 } else { 20 };
+        plan((0..count).map(|index| apply(config_map(&format!("{name}-{index}")), json!({"data": {"a": "b"}}))))
+    });
+    let mut config = RunnerConfig::trusting(guest.into_module());
+    (config.limits.concurrent_writes, config.limits.writes_per_second) = (1, 1);
+    let _runner = start_on(&world.engine().await, config);
+    pass(15).await;
+    assert!(world.written().contains(&"small-0".into()));
 }

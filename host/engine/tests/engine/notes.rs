@@ -73,7 +73,10 @@ async fn indexes_on_notes_are_swept_and_the_notes_are_not() {
         let lookup = Lookup::new(filter, Shape::Projected(Projection::whole()));
         let (watch_budget, subscriptions) = (&tokio::sync::Semaphore::new(0).into(), &Default::default());
         notes
-            .read(&lookup, Reading { listener: None, about_to_label: None, watch_budget, subscriptions })
+            .read(
+                &lookup,
+                Reading { listener: None, about_to_label: None, answer_budget: None, watch_budget, subscriptions },
+            )
             .await
             .unwrap();
     }

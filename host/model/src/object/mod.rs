@@ -7,6 +7,7 @@ mod managed_fields;
 mod parts;
 mod path;
 mod projection;
+mod scalars;
 mod selector;
 mod value_counts;
 
@@ -21,6 +22,7 @@ use parts::Text;
 pub use parts::{Fields, Parts, with_strings};
 pub use path::{Path, changed_paths};
 pub use projection::{Projection, secret_hash};
+use scalars::scalars_at;
 pub use selector::{Operator, Requirement, Selector};
 use serde::de::Error as _;
 use serde_json::Value;
@@ -131,10 +133,10 @@ impl Object {
     pub fn values_at(&self, path: &Path) -> Vec<String> {
         match path.0.split_first() {
             Some((first, rest)) if first == "metadata" && rest.first().is_some_and(|it| it == "managedFields") => {
-                path::scalars_at(&path.0, &self.full_json())
+                scalars_at(&path.0, &self.full_json())
             }
-            Some((first, rest)) if first == "metadata" => path::scalars_at(rest, self.json_from_metadata()),
-            _ => path::scalars_at(&path.0, &self.json),
+            Some((first, rest)) if first == "metadata" => scalars_at(rest, self.json_from_metadata()),
+            _ => scalars_at(&path.0, &self.json),
         }
     }
 

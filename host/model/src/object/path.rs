@@ -3,11 +3,8 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::Fields;
-use crate::json::MAX_DEPTH;
 use crate::text::cut;
 
 /// The way to a field. Lists are transparent: a path that meets one goes on in each element.
@@ -29,32 +26,6 @@ impl Path {
         let text = if self.0.is_empty() { "the whole object".into() } else { self.to_string() };
         cut(&text, 200).to_owned()
     }
-}
-
-/// The strings, numbers and booleans at a path in the value that `json` begins with.
-pub(super) fn scalars_at(path: &[String], json: &str) -> Vec<String> {
-    fn walk(path: &[String], json: &str, depth: usize, found: &mut Vec<String>) -> serde_json::Result<()> {
-        let reader = &mut serde_json::Deserializer::from_str(json);
-        match (json.as_bytes().first(), path.split_first()) {
-            _ if depth > MAX_DEPTH => {}
-            (Some(b'['), _) => {
-                for item in Vec::<&RawValue>::deserialize(reader)? {
-                    walk(path, item.get(), depth + 1, found)?;
-                }
-            }
-            (Some(b'{'), Some((key, rest))) => {
-                if let Some(value) = Fields::deserialize(reader)?.0.get(key.as_str()) {
-                    walk(rest, value.get(), depth + 1, found)?;
-                }
-            }
-            (Some(b'{' | b'n'), _) | (_, Some(_)) => {}
-            (Some(b'"'), None) => found.push(String::deserialize(reader)?),
-            (_, None) => found.push(Value::deserialize(reader)?.to_string()),
-        }
-        Ok(())
-    }
-    let mut found = Vec::new();
-    walk(path, json, 0, &mut found).map(|()| found).unwrap_or_default()
 }
 
 /// `spec.replicas`, or `metadata.labels["app.kubernetes.io/name"]`.

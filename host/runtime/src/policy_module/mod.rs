@@ -79,6 +79,7 @@ async fn watch_all(supervisor: &Arc<Supervisor>, answered: &CancellationToken) {
         let reading = Reading {
             listener: Some(&listener),
             about_to_label: None,
+            answer_budget: None,
             watch_budget: &watch_budget,
             subscriptions: &subscriptions,
         };

@@ -113,7 +113,8 @@ impl KindCache {
                 match (by_field.take_if(|key| synced.is_some_and(|it| !it.store.has_index(key))), watch) {
                     (Some(index_key), Ok(watch)) => Some((watch, index_key)),
                     (_, watch) => {
-                        let answer = watch.map_or_else(|it| Some(Err(it)), |it| state.answer(it, view, &lookup.filter));
+                        let answer =
+                            watch.map_or_else(|it| Some(Err(it)), |it| state.answer(it, view, &lookup.filter, reading));
                         if let Some(answer) = answer.or_else(|| (Instant::now() >= deadline).then(|| self.timed_out()))
                         {
                             state.listen(view, subscriber, reading.listener);

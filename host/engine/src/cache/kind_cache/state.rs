@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::cache::index::{Transition, ViewIndex};
 use crate::cache::store::Store;
 use crate::cache::view::{Form, Lookup, Shape, View, ViewId, ViewKey};
-use crate::cache::{Charge, Listener, Notice, ObjectState, Quota, Snapshot};
+use crate::cache::{Charge, Listener, Notice, ObjectState, Quota, Reading, Snapshot};
 
 /// An unused watch runs on for this long, so that a swap or a subject's next call needs no new list.
 const LINGER: Duration = Duration::from_secs(30);
@@ -270,7 +270,13 @@ impl State {
     }
 
     /// `None` while the watch is syncing.
-    pub fn answer(&mut self, watch: WatchId, view: ViewId, filter: &Filter) -> Option<Result<Snapshot, ReadError>> {
+    pub fn answer(
+        &mut self,
+        watch: WatchId,
+        view: ViewId,
+        filter: &Filter,
+        reading: Reading<'_>,
+    ) -> Option<Result<Snapshot, ReadError>> {
         let (watch, view) = (self.watches.get_mut(&watch)?, self.views.get_mut(&view)?);
         match &watch.status {
             Status::Syncing => None,
@@ -278,7 +284,9 @@ impl State {
             Status::OverQuota(quota) => {
                 Some(Err(ReadError::Denied(quota.refusal(&format!("watching {}", self.kind.resource())))))
             }
-            Status::Synced => Some(Ok(view.snapshot(|| watch.store.select(filter, self.kind.namespaced)))),
+            Status::Synced => {
+                Some(Ok(view.snapshot(reading.answer_budget, || watch.store.select(filter, self.kind.namespaced))))
+            }
         }
     }
 
@@ -372,7 +380,6 @@ impl State {
         for id in Vec::from_iter(self.watches.iter().filter(|(_, watch)| is_due(watch)).map(|(id, _)| *id)) {
             self.remove_watch(id);
         }
-        self.views.values_mut().for_each(|view| _ = view.members.take_if(|members| members.is_given_up()));
         self.projections.retain(Projection::is_shared);
         self.refused_widening.retain(|_, refused| refused.elapsed() < RETRY_WIDENING);
         // One with no task is filled by the host, and could not be listed again.

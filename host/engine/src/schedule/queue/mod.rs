@@ -70,6 +70,7 @@ struct Run {
     superseded: CancellationToken,
     /// Changes to its targets. A watch can tell of one before the write's reply does, so they wait for its end.
     maybe_own: Vec<(ObjectRef, ObjectState)>,
+    heard: HashSet<ObjectState>,
 }
 
 impl Entry {
@@ -95,8 +96,10 @@ impl Queue {
         if let Some(entry) = self.subjects.lock().entries.get_mut(subject)
             && entry.writes(&object)
             && let Some(run) = &mut entry.run
+            // With more changes than writes, one is someone else's.
+            && run.maybe_own.len() <= entry.targets.len()
         {
-            return run.maybe_own.push((object, state));
+            return run.maybe_own.extend(run.heard.insert(state).then_some((object, state)));
         }
         self.wake(subject, Trigger::Changed(object.into()));
     }

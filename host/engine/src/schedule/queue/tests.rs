@@ -1,5 +1,5 @@
 use futures::FutureExt;
-use kubewright_model::object::Kind;
+use kubewright_model::object::{Kind, Object};
 
 use super::*;
 use crate::schedule::Pause;
@@ -110,6 +110,23 @@ async fn a_change_does_not_wait_for_a_timer_and_is_not_taken_for_it() {
     queue.finish(&subject, hourly(), &HashSet::new(), || ());
     let started = Instant::now();
     assert_eq!((queue.next().await.cause.trigger, started.elapsed().as_secs()), (Trigger::Timer, 3600));
+}
+
+#[tokio::test(start_paused = true)]
+async fn changes_that_may_be_a_runs_own_do_not_pile_up() {
+    let (queue, subject, _) = queue_of("a");
+    let state = |version: u32| {
+        let json = serde_json::json!({"metadata": {"name": "output", "resourceVersion": version.to_string()}});
+        ObjectState::of(None, Some(&Object::from_value(&object("output").kind, &json).unwrap()))
+    };
+    for (versions, runs_again) in [(100, true), (1, false)] {
+        queue.next().await;
+        queue.set_targets(&subject, [object("output")].iter());
+        (0..100).for_each(|heard| queue.wake_unless_own(&subject, object("output"), state(heard % versions)));
+        assert!(queue.subjects.lock().entries[&subject].run.as_ref().unwrap().maybe_own.len() <= 2);
+        queue.finish(&subject, resume(None, Pause::default()), &[state(0)].into(), || ());
+        assert_eq!(!queue.is_settled(&subject), runs_again);
+    }
 }
 
 #[tokio::test(start_paused = true)]
