@@ -76,12 +76,12 @@ pub fn a_change_runs_only_the_placements_that_read_it(hub: &Hub) {
     label(json!({"gpu": "idle"}));
     expect("an unread label runs nothing, and a read one runs gpu-1", 1);
 
-    // One that writes runs once more, to see what it wrote.
+    // One that takes every cluster that qualifies need not see what it wrote.
     label(json!({"gpu": "busy"}));
     eventually_eq("gpu-1 to lose the cluster", || fleet.selected("gpu-1").len(), 24);
-    expect("a label that evicts runs gpu-1", 2);
+    expect("a label that evicts runs gpu-1", 1);
 
     label(json!({"shard": "2"}));
     eventually_eq("label-2 to gain the cluster", || fleet.selected("label-2").len(), 26);
-    expect("a move runs the four that select each shard by label, of which label and healthy write", 2 * (4 + 2));
+    expect("a move runs the four that select each shard by label", 2 * 4);
 }

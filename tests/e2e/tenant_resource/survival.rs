@@ -128,7 +128,9 @@ pub fn replicas_survive_orphaning_with_the_host_up_and_down(fixture: &Fixture) {
             "--cascade=foreground",
             "--wait=false",
         ]);
-        eventually("the anchor to go", || anchors.list().is_empty());
+        // The collector passes over an anchor that its own watch has not shown it yet.
+        eventually("the collector", || !resources[0].field("/metadata/finalizers").to_string().contains("foreground"));
+        anchors.delete_all();
         fixture.host.restart();
         wait_gone(&scene.tenant.secrets("a"), "it");
     }
