@@ -140,7 +140,9 @@ fn run_floor(
 
     let mut latencies = Vec::new();
     for (change, requests) in workload.changes().iter().zip(&recorded.by_change) {
-        let (timed, others): (Vec<_>, Vec<_>) = requests.iter().partition(|request| (change.is_answer)(request));
+        // Only the first write to an object is timed, so a second must not hold up the floor's other first ones.
+        let timed = Vec::from_iter(first_outputs(requests).filter(|request| (change.is_answer)(request)));
+        let others = Vec::from_iter(requests.iter().filter(|it| !timed.iter().any(|first| std::ptr::eq(*first, *it))));
         latencies.push(time_change(change, &mut stage, || replay(&client, concurrency, timed)));
         replay(&client, concurrency, others);
         sleep(QUIET_AFTER_A_CHANGE);
