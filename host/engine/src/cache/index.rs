@@ -126,11 +126,15 @@ impl ObjectIndex {
     pub fn update(&mut self, index_key: &IndexKey, transition: &mut Transition) {
         let (old, new) = (transition.old.clone(), transition.new.clone());
         let [before, after] = transition.values(index_key);
-        for (value, old) in before.iter().filter(|_| before != after).zip(old.iter().cycle()) {
-            shrink(&mut self.0, value, |objects| objects.remove(&old.key) && objects.is_empty());
+        if let Some(old) = old.filter(|_| before != after) {
+            for value in before {
+                shrink(&mut self.0, value, |objects| objects.remove(&old.key) && objects.is_empty());
+            }
         }
-        for (value, new) in after.iter().zip(new.iter().cycle()) {
-            self.0.entry(value.clone()).or_default().replace(Keyed(new.clone()));
+        if let Some(new) = new {
+            for value in after {
+                self.0.entry(value.clone()).or_default().replace(Keyed(new.clone()));
+            }
         }
     }
 }
