@@ -86,7 +86,7 @@ impl KindCache {
     }
 
     pub fn is_open(&self) -> bool {
-        self.state.lock().watches.values().any(|watch| watch.status == Status::Synced)
+        self.state.lock().watches.values().any(|watch| watch.is_synced())
     }
 
     pub fn set(&self, key: &Key, object: Option<Object>) {
@@ -187,7 +187,7 @@ impl KindCache {
         let state = self.state.lock();
         let own = || state.watches.values().filter(|watch| watch.account.is_none());
         own().any(|watch| matches!(watch.status, Status::Failed(ReadError::Denied(_))))
-            && !own().any(|watch| watch.status == Status::Synced && watch.filter.covers(filter))
+            && !own().any(|watch| watch.is_synced() && watch.filter.covers(filter))
     }
 
     /// The newest version that any watch holds.
@@ -256,7 +256,7 @@ impl KindCache {
         self.change(|state| {
             let Some(watch) = state.watches.get_mut(&id) else { return };
             watch.broken_since.get_or_insert_with(Instant::now);
-            if watch.status == Status::Synced && !lasting {
+            if watch.is_synced() && !lasting {
                 return;
             }
             if watch.widened && matches!(error, ReadError::Denied(_)) {
@@ -300,7 +300,7 @@ impl KindCache {
         let working = state.watches.values().filter(|watch| matches!(watch.status, Status::Syncing | Status::Synced));
         let contents = working.map(|watch| WatchContents {
             scope: Scope::new(self.kind.clone(), &watch.filter, watch.account.clone()),
-            versions: (watch.status == Status::Synced).then(|| watch.store.versions()),
+            versions: watch.is_synced().then(|| watch.store.versions()),
         });
         contents.collect()
     }

@@ -300,7 +300,7 @@ impl State {
         if !watch.fits() {
             return self.overflow(id);
         }
-        if watch.status != Status::Synced {
+        if !watch.is_synced() {
             return;
         }
         for mut transition in transitions {
@@ -367,7 +367,7 @@ impl State {
 
     /// Moves views to wider watches, and stops the watches that have been unused for a while.
     pub fn sweep(&mut self) {
-        let synced = || self.watches.iter().filter(|(_, watch)| watch.status == Status::Synced);
+        let synced = || self.watches.iter().filter(|(_, watch)| watch.is_synced());
         let wider = |narrow: &Watch| {
             synced()
                 .filter(|(_, it)| narrow.trusted_views == 0 || !it.would_be_freed_by(&narrow.filter))
