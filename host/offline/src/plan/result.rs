@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::admission::Answer;
+use super::summary::changed_fields;
 use crate::diff::{Diff, Mark};
 use crate::server::{History, SimulatedCluster};
 
@@ -32,6 +33,8 @@ pub struct PlanResult {
 pub struct Change {
     pub target: ObjectRef,
     pub mark: Mark,
+    /// What an edit changed, as the summary tells it.
+    pub brief: String,
     /// Not as trees, which would be most of a large plan's memory.
     versions: [Option<Arc<Object>>; 2],
 }
@@ -69,9 +72,12 @@ impl Change {
             (Some(_), None) => Mark::Removed,
             (None, _) => Mark::Added,
         };
-        let shows = |[before, after]: [Value; 2]| before != after;
-        let change = Self { target, mark, versions: [before, after] };
-        (mark != Mark::Changed || shows(change.sides())).then_some(change)
+        let change = Self { target, mark, brief: String::new(), versions: [before, after] };
+        if mark != Mark::Changed {
+            return Some(change);
+        }
+        let [before, after] = change.sides();
+        (before != after).then(|| Self { brief: changed_fields(&before, &after), ..change })
     }
 
     /// Before and after. Of an object that does not exist, or is nested too deeply to show, only the identity.

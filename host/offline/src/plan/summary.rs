@@ -8,7 +8,7 @@ use kubewright_model::object::{Key, Path, changed_paths};
 use kubewright_model::text::printable;
 use serde_json::Value;
 
-use super::result::{Change, PlanResult};
+use super::result::PlanResult;
 use crate::diff::Mark;
 
 /// A line names so many objects, and so many fields.
@@ -29,7 +29,7 @@ impl fmt::Display for Summary<'_> {
         for mark in [Mark::Removed, Mark::Added, Mark::Changed] {
             let mut groups = BTreeMap::<_, Vec<_>>::new();
             for change in changes.iter().filter(|change| change.mark == mark) {
-                groups.entry((&change.target.kind.kind, fields(change))).or_default().push(&change.target.key);
+                groups.entry((&change.target.kind.kind, &change.brief)).or_default().push(&change.target.key);
             }
             for ((kind, fields), keys) in groups {
                 let (style, line) = (mark.style(), printable(&format!("{kind} {}{fields}", names(keys))));
@@ -62,11 +62,7 @@ fn some_of(mut items: Vec<String>) -> String {
 }
 
 /// Of values, only the numbers and switches directly in a spec are shown. Text may be a secret.
-fn fields(change: &Change) -> String {
-    if change.mark != Mark::Changed {
-        return String::new();
-    }
-    let [before, after] = &change.sides();
+pub fn changed_fields(before: &Value, after: &Value) -> String {
     let is_plain = |value: &Value| value.is_number() || value.is_boolean();
     let mut fields: Vec<_> = (changed_paths(before, after).into_iter())
         .map(|Path(path)| match &path[..] {

@@ -48,13 +48,17 @@ impl SimulatedCluster {
             }
             objects.insert(target, (served, manifest));
         }
-        for (target, (served, manifest)) in &objects {
-            let findings = self.admit(served, &target.key, manifest.object.clone()).await;
-            warnings
-                .extend(findings.with_context(|| manifest.to_string())?.iter().map(|it| format!("{manifest}: {it}")));
+        let mut unlinked = Vec::new();
+        for (ObjectRef { key, .. }, (served, manifest)) in objects {
+            let (name, owners) = (manifest.to_string(), manifest.object["metadata"]["ownerReferences"].as_array());
+            if owners.is_some_and(|owners| owners.iter().any(lacks_uid)) {
+                unlinked.push((served.clone(), key.clone()));
+            }
+            let findings = self.admit(&served, &key, manifest.object).await.with_context(|| name.clone())?;
+            warnings.extend(findings.iter().map(|finding| format!("{name}: {finding}")));
         }
-        for (target, (served, manifest)) in &objects {
-            self.link_owners(&served.kind, &target.key, &manifest.object).await?;
+        for (served, key) in unlinked {
+            self.link_owners(&served.kind, &key).await?;
         }
         Ok(warnings)
     }
@@ -126,11 +130,7 @@ impl SimulatedCluster {
     }
 
     /// Lets a file name an owner without knowing its uid.
-    async fn link_owners(&self, kind: &Kind, key: &Key, given: &Value) -> Result<()> {
-        let lacks_uid = |owner: &Value| owner["uid"].is_null();
-        if !given["metadata"]["ownerReferences"].as_array().is_some_and(|owners| owners.iter().any(lacks_uid)) {
-            return Ok(());
-        }
+    async fn link_owners(&self, kind: &Kind, key: &Key) -> Result<()> {
         let Some(mut object) = self.store.lock().value(kind, key)? else { return Ok(()) };
         for owner in
             object["metadata"]["ownerReferences"].as_array_mut().into_iter().flatten().filter(|it| lacks_uid(it))
@@ -144,6 +144,10 @@ impl SimulatedCluster {
         self.store.lock().put(kind, key, object)?;
         Ok(())
     }
+}
+
+fn lacks_uid(owner: &Value) -> bool {
+    owner["uid"].is_null()
 }
 
 /// Settles the namespace as kubectl does, and returns the object's key.

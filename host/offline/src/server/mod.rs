@@ -20,7 +20,7 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use kubewright_model::cluster::{ApiError, Catalog, Changes, Cluster, Listing, Mutation, Scope};
 use kubewright_model::contract::Packed;
-use kubewright_model::object::{Account, Filter, Key, Kind, Object, ObjectRef, ServedKind};
+use kubewright_model::object::{Account, Filter, Key, Kind, Object, ObjectRef, Path, ServedKind};
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -202,6 +202,11 @@ fn copy_as(served: &ServedKind, object: &Object) -> Result<Object, ApiError> {
     Object::parse(&served.kind, &object.full_json()).map_err(unreadable)
 }
 
+fn share_as(served: &ServedKind, object: Arc<Object>) -> Result<Arc<Object>, ApiError> {
+    let is_as_asked = object.values_at(&Path::new(&["apiVersion"])) == [served.kind.api_version.as_str()];
+    if is_as_asked { Ok(object) } else { copy_as(served, &object).map(Arc::new) }
+}
+
 #[async_trait]
 impl Cluster for SimulatedCluster {
     async fn discover(&self, _known: &Catalog) -> Result<Catalog, ApiError> {
@@ -229,8 +234,7 @@ impl Cluster for SimulatedCluster {
         if objects.iter().map(|object| object.size()).sum::<usize>() > scope.max_bytes {
             return Err(ApiError::too_large());
         }
-        let objects =
-            objects.iter().map(|object| copy_as(&scope.kind, object).map(Arc::new)).collect::<Result<_, _>>()?;
+        let objects = objects.into_iter().map(|object| share_as(&scope.kind, object)).collect::<Result<_, _>>()?;
         Ok(Listing { objects, version: store.version().to_string() })
     }
 
