@@ -1,5 +1,6 @@
 //! Counts unfinished work, so that "settled" is a fact and not a guess.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use prometheus_client::metrics::gauge::Gauge;
@@ -14,21 +15,15 @@ pub struct WorkCount {
 
 /// One piece of work, unfinished until every clone is dropped.
 #[derive(Clone)]
-pub struct WorkGuard(#[expect(dead_code, reason = "held for its Drop")] Arc<Work>);
-
-struct Work(WorkCount);
+pub struct WorkGuard(#[expect(dead_code, reason = "held for its Drop")] Arc<dyn Any + Send + Sync>);
 
 impl WorkCount {
     pub fn begin(&self) -> WorkGuard {
         self.module.inc();
         self.engine.send_modify(|count| *count += 1);
-        WorkGuard(Arc::new(Work(self.clone())))
-    }
-}
-
-impl Drop for Work {
-    fn drop(&mut self) {
-        self.0.module.dec();
-        self.0.engine.send_modify(|count| *count -= 1);
+        WorkGuard(Arc::new(scopeguard::guard(self.clone(), |Self { engine, module }| {
+            module.dec();
+            engine.send_modify(|count| *count -= 1);
+        })))
     }
 }

@@ -76,10 +76,10 @@ impl Call {
     }
 
     /// An answer, on its way to the guest.
-    pub fn answer(&mut self, json: &str) -> Result<Vec<u8>> {
+    pub fn answer(&mut self, json: String) -> Result<Vec<u8>> {
         self.answer_bytes = json.len();
         self.report_memory()?;
-        Ok(json.as_bytes().to_vec())
+        Ok(json.into_bytes())
     }
 
     fn report_memory(&mut self) -> Result<()> {

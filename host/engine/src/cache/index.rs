@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use kubewright_model::object::{Filter, Key, Object, Operator, Path, Requirement, secret_hash};
 
-use super::view::{ViewId, ViewKey};
+use super::view::{View, ViewId};
 
 /// Something about an object that a filter can demand one value of.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -139,9 +139,22 @@ impl ObjectIndex {
     }
 }
 
-/// For each index key, the views by a hash of their namespace and value.
+/// A hash of the namespace that a view is limited to, and of the value that it demands of its index key.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Place(u64);
+
+impl Place {
+    pub fn of(namespace: Option<&str>, value: &str) -> Self {
+        Self(secret_hash((namespace, value)))
+    }
+
+    fn views(self, filed: &BTreeSet<(Self, ViewId)>) -> impl Iterator<Item = ViewId> {
+        filed.range((self, 0)..=(self, ViewId::MAX)).map(|(_, view)| *view)
+    }
+}
+
 #[derive(Default)]
-pub struct ViewIndex(HashMap<IndexKey, BTreeSet<(u64, ViewId)>>);
+pub struct ViewIndex(HashMap<IndexKey, BTreeSet<(Place, ViewId)>>);
 
 impl ViewIndex {
     pub fn is_empty(&self) -> bool {
@@ -157,19 +170,17 @@ impl ViewIndex {
         self.0.values().flatten().map(|(_, view)| *view).collect()
     }
 
-    pub fn add(&mut self, ViewKey { form, namespace, value }: &ViewKey, view: ViewId) {
-        self.0.entry(form.index_key.clone()).or_default().insert((place(namespace.as_deref(), value), view));
+    pub fn add(&mut self, id: ViewId, View { form, place, .. }: &View) {
+        self.0.entry(form.index_key.clone()).or_default().insert((*place, id));
     }
 
-    pub fn remove(&mut self, ViewKey { form, namespace, value }: &ViewKey, view: ViewId) {
-        let entry = (place(namespace.as_deref(), value), view);
-        shrink(&mut self.0, &form.index_key, |views| views.remove(&entry) && views.is_empty());
+    pub fn remove(&mut self, id: ViewId, View { form, place, .. }: &View) {
+        shrink(&mut self.0, &form.index_key, |views| views.remove(&(*place, id)) && views.is_empty());
     }
 
     /// The views that ask for this very object by its name.
-    pub fn of_key(&self, key: &Key) -> Vec<ViewId> {
-        let views = self.0.get(&IndexKey::Name).into_iter();
-        views.flat_map(|views| filed_under(views, key.namespace.as_deref(), &key.name)).collect()
+    pub fn of_key(&self, Key { namespace, name }: &Key) -> Vec<ViewId> {
+        self.0.get(&IndexKey::Name).into_iter().flat_map(|it| Place::of(namespace.as_deref(), name).views(it)).collect()
     }
 
     /// Every view whose index key and namespace let the object in before the change, or after it, or both.
@@ -177,8 +188,8 @@ impl ViewIndex {
         let mut found = BTreeMap::<_, [bool; 2]>::new();
         for (index_key, views) in &self.0 {
             for (side, values) in transition.values(index_key).iter().enumerate() {
-                for (value, namespace) in values.iter().flat_map(|it| [(it, None), (it, key.namespace.as_deref())]) {
-                    filed_under(views, namespace, value).for_each(|view| found.entry(view).or_default()[side] = true);
+                for place in values.iter().flat_map(|it| [None, key.namespace.as_deref()].map(|at| Place::of(at, it))) {
+                    place.views(views).for_each(|view| found.entry(view).or_default()[side] = true);
                 }
             }
         }
@@ -186,21 +197,8 @@ impl ViewIndex {
     }
 }
 
-fn place(namespace: Option<&str>, value: &str) -> u64 {
-    secret_hash((namespace, value))
-}
-
-fn filed_under<'a>(
-    views: &'a BTreeSet<(u64, ViewId)>,
-    namespace: Option<&str>,
-    value: &str,
-) -> impl Iterator<Item = ViewId> + use<'a> {
-    let place = place(namespace, value);
-    views.range((place, 0)..=(place, ViewId::MAX)).map(|(_, view)| *view)
-}
-
 /// Changes an entry, and drops it if `empties` says that nothing is left.
-fn shrink<K: Eq + Hash, V>(map: &mut HashMap<K, V>, key: &K, empties: impl FnOnce(&mut V) -> bool) {
+pub fn shrink<K: Eq + Hash, V>(map: &mut HashMap<K, V>, key: &K, empties: impl FnOnce(&mut V) -> bool) {
     if map.get_mut(key).is_some_and(empties) {
         map.remove(key);
     }

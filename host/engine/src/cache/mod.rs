@@ -71,6 +71,10 @@ impl Subscription {
     pub fn holding(share: impl Any + Send + Sync) -> Self {
         Self(Box::new(share))
     }
+
+    fn ending_with(unsubscribe: impl FnOnce() + Send + Sync + 'static) -> Self {
+        Self::holding(scopeguard::guard((), |()| unsubscribe()))
+    }
 }
 
 /// Who reads.
@@ -143,8 +147,8 @@ impl Cache {
         if let Some(kind_cache) = kinds.kind_caches.get(kind) {
             return Ok(kind_cache.clone());
         }
-        let kind_cache =
-            KindCache::watching(kinds.catalog.clone()?.resolve(kind)?, self.cluster.clone(), self.rediscover.clone());
+        let upstream = (self.cluster.clone(), self.rediscover.clone());
+        let kind_cache = KindCache::new(kinds.catalog.clone()?.resolve(kind)?, Some(upstream));
         kinds.kind_caches.insert(kind.clone(), kind_cache.clone());
         Ok(kind_cache)
     }
@@ -203,12 +207,7 @@ async fn sweep(cache: Weak<Cache>) {
     loop {
         tokio::time::sleep(SWEEP_INTERVAL).await;
         let Some(cache) = cache.upgrade() else { return };
-        let mut all = cache.kind_caches();
-        {
-            let mut in_memory = cache.in_memory.lock();
-            in_memory.retain(|it| it.strong_count() > 0);
-            all.extend(in_memory.iter().filter_map(Weak::upgrade));
-        }
-        all.iter().for_each(|kind_cache| kind_cache.sweep());
+        cache.kind_caches().iter().for_each(|kind_cache| kind_cache.sweep());
+        cache.in_memory.lock().retain(|it| it.upgrade().inspect(|kind_cache| kind_cache.sweep()).is_some());
     }
 }

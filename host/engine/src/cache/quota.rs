@@ -1,9 +1,9 @@
 //! What a third party makes the host keep, counted against its `cacheSize`.
 
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use by_address::ByAddress;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 /// What is kept for one module. Its versions share it, because watches outlive a swap. Its candidates have their own.
@@ -14,9 +14,9 @@ pub struct Kept {
 }
 
 /// One version's limit on that.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Quota {
-    pub kept: Arc<Kept>,
+    pub kept: ByAddress<Arc<Kept>>,
     pub limit: usize,
 }
 
@@ -46,25 +46,8 @@ impl Quota {
 
     /// Why `what` is refused.
     pub fn refusal(&self, what: &str) -> String {
-        format!(
-            "{what} would take the module past its {} of {} MiB",
-            Self::NAME,
-            self.limit as f64 / f64::from(1 << 20)
-        )
-    }
-}
-
-impl PartialEq for Quota {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.kept, &other.kept) && self.limit == other.limit
-    }
-}
-
-impl Eq for Quota {}
-
-impl Hash for Quota {
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        (Arc::as_ptr(&self.kept), self.limit).hash(hasher);
+        let mebibytes = self.limit as f64 / f64::from(1 << 20);
+        format!("{what} would take the module past its {} of {mebibytes} MiB", Self::NAME)
     }
 }
 

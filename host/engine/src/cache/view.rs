@@ -1,20 +1,19 @@
 //! One distinct read, shared by all who make it.
 
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use kubewright_model::object::{Account, Filter, Object, Projection};
 use tokio::sync::Semaphore;
 
-use super::index::{IndexKey, Transition};
+use super::index::{IndexKey, Place, Transition};
 use super::kind_cache::WatchId;
 use super::members::Members;
 use super::{Listener, Notice, Quota, Snapshot};
 
 pub type ViewId = u64;
 
-/// Fewer objects than this are quicker to render again than is worth any memory.
-const WORTH_KEEPING: usize = 32;
+/// A list is kept once its earlier reads have rendered this many objects. Fewer are not worth the memory.
+const WORTH_KEEPING: usize = 128;
 
 /// What a read asks of one kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -53,91 +52,58 @@ impl Shape {
     }
 }
 
-/// All of a lookup but its namespace and the value of its index key. Thousands of views have the same few.
-#[derive(Clone, PartialEq, Eq, Hash)]
+/// All of a lookup but its [`Place`]. Thousands of views have the same few.
+#[derive(PartialEq, Eq, Hash)]
 pub struct Form {
     pub index_key: IndexKey,
     pub rest: Lookup,
 }
 
-/// A lookup, as a view holds it.
-pub struct ViewKey {
-    /// Equal forms are one and the same.
-    pub form: Arc<Form>,
-    pub namespace: Option<Box<str>>,
-    pub value: Box<str>,
-}
-
-impl ViewKey {
-    pub fn of(lookup: &Lookup, shared: impl FnOnce(Form) -> Arc<Form>) -> Self {
+impl Form {
+    pub fn of(lookup: &Lookup) -> (Self, Place) {
         let ((index_key, value), mut rest) = (IndexKey::of(&lookup.filter), lookup.clone());
         index_key.settle(&mut rest.filter, value);
-        let namespace = rest.filter.namespace.take().map(Into::into);
-        Self { form: shared(Form { index_key, rest }), namespace, value: value.into() }
-    }
-
-    fn identity(&self) -> (*const Form, &Option<Box<str>>, &str) {
-        (Arc::as_ptr(&self.form), &self.namespace, &self.value)
-    }
-}
-
-impl PartialEq for ViewKey {
-    fn eq(&self, other: &Self) -> bool {
-        self.identity() == other.identity()
-    }
-}
-
-impl Eq for ViewKey {}
-
-impl Hash for ViewKey {
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.identity().hash(hasher);
+        let place = Place::of(rest.filter.namespace.take().as_deref(), value);
+        (Self { index_key, rest }, place)
     }
 }
 
 pub struct View {
-    pub key: Arc<ViewKey>,
+    pub form: Arc<Form>,
+    pub place: Place,
     pub watch: Option<WatchId>,
     /// Its watch does not cover it, but holds its one object, or soon will. That proves presence, and never absence.
     pub borrowed: bool,
     /// In the order of their numbers. An untracked one has no listener.
     pub subscribers: Vec<(u64, Option<Arc<dyn Listener>>)>,
     /// They stand for what its watch holds, so they go when that can no longer be followed.
-    pub members: Option<Arc<Members>>,
+    pub members: Option<Box<Members>>,
 }
 
 impl View {
-    pub fn new(key: Arc<ViewKey>) -> Self {
-        Self { key, watch: None, borrowed: false, subscribers: Vec::with_capacity(1), members: None }
+    pub fn new(form: Arc<Form>, place: Place) -> Self {
+        Self { form, place, watch: None, borrowed: false, subscribers: Vec::with_capacity(1), members: None }
     }
 
-    pub fn place_of(&self, subscriber: u64) -> Option<usize> {
+    pub fn position_of(&self, subscriber: u64) -> Option<usize> {
         self.subscribers.binary_search_by_key(&subscriber, |(number, _)| *number).ok()
     }
 
-    /// Keeps the members only for a read that is made again, so that one-off reads cost no memory.
     pub fn snapshot(&mut self, budget: Option<&Arc<Semaphore>>, select: impl FnOnce() -> Vec<Arc<Object>>) -> Snapshot {
-        if let Some(members) = &self.members {
-            return Snapshot::of(members.clone());
-        }
-        let found = Snapshot::new(select());
-        if let (Shape::Projected(projection), Some(budget)) = (&self.key.form.rest.shape, budget)
-            && self.subscribers.len() > 1
-            && found.objects.len() >= WORTH_KEEPING
-        {
-            self.members = Members::new(&found.objects, projection, budget);
-        }
-        self.members.clone().map_or(found, Snapshot::of)
+        let mut found = self.members.take().map_or_else(|| Snapshot::new(select()), |members| members.snapshot);
+        let is_worth_it = self.subscribers.len().saturating_sub(1) * found.objects.len() >= WORTH_KEEPING;
+        self.members = budget.filter(|_| is_worth_it).and_then(|budget| Members::keep(&mut found, budget));
+        found
     }
 
     /// Takes in a change to an object that its index key lets in on these sides. If its listeners must hear of it,
     /// this says whether the object is in the result now.
     pub fn change(&mut self, Transition { old, new, .. }: &Transition, sides: [bool; 2]) -> Option<bool> {
-        let Lookup { filter, shape, .. } = &self.key.form.rest;
+        let Lookup { filter, shape, .. } = &self.form.rest;
         let [old, new] = [(old, sides[0]), (new, sides[1])]
             .map(|(object, is_let_in)| object.as_ref().filter(|object| is_let_in && filter.matches(object)));
-        new.or(old)?;
-        self.members.take_if(|members| members.note(old, new).is_none());
+        let key = &new.or(old)?.key;
+        self.members.take_if(|members| !members.change(key, new));
         let has_listener = self.subscribers.iter().any(|(_, listener)| listener.is_some());
         (has_listener && old.zip(new).is_none_or(|(old, new)| shape.differs(old, new))).then_some(new.is_some())
     }

@@ -11,7 +11,8 @@ use kubewright_model::text::one_line;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::kind_cache::{KindCache, WatchId};
+use super::Quota;
+use super::kind_cache::{KindCache, Watch, WatchId};
 use crate::log_target;
 
 /// A server that is starting refuses requests for a moment. A working watch is given up only after this long.
@@ -97,7 +98,7 @@ impl WatchLoop {
                     let cause = one_line(&error.message);
                     tracing::warn!("cannot watch {resource}, so it is listed every {POLL_INTERVAL:?}: {cause}");
                 }
-                self.with_kind_cache(|kind_cache| kind_cache.connected(self.watch));
+                self.with_watch(|watch| watch.broken_since = None);
                 progress.version = None;
                 return POLL_INTERVAL;
             }
@@ -131,11 +132,11 @@ impl WatchLoop {
     /// Fills the watch, and gives the version to go on from.
     async fn list(&self) -> Result<String, ApiError> {
         let listing = loop {
-            let allowance = self.kind_cache.upgrade().and_then(|it| it.allowance(self.watch));
-            let _one_list = OptionFuture::from(allowance.map(async |(quota, _)| quota.begin_list().await)).await;
-            let max_bytes = self.kind_cache.upgrade().and_then(|it| it.max_bytes(self.watch));
-            let scope = Scope { max_bytes: max_bytes.unwrap_or(usize::MAX), ..self.scope.clone() };
-            self.with_kind_cache(|kind_cache| kind_cache.begin_list(self.watch));
+            let quota = self.with_watch(|watch| Some(watch.payer()?.quota.clone())).flatten();
+            let _one_list = OptionFuture::from(quota.as_ref().map(Quota::begin_list)).await;
+            let max_bytes = self.with_watch(|watch| watch.max_bytes()).unwrap_or(usize::MAX);
+            let scope = Scope { max_bytes, ..self.scope.clone() };
+            self.with_watch(|watch| watch.store.begin_list());
             match self.cluster.list(&scope).await {
                 // This aborts the loop, unless a trusted reader has come meanwhile, for whom it lists again.
                 Err(error) if error == ApiError::too_large() => {
@@ -153,7 +154,7 @@ impl WatchLoop {
     /// Takes in changes until the server ends the stream.
     async fn watch_from(&self, version: &mut String) -> Result<(), ApiError> {
         let mut changes = self.cluster.watch(&self.scope, version).await?;
-        self.with_kind_cache(|kind_cache| kind_cache.connected(self.watch));
+        self.with_watch(|watch| watch.broken_since = None);
         while let Some(change) = changes.try_next().await? {
             if change.version() != 0 {
                 *version = change.version().to_string();
@@ -167,9 +168,11 @@ impl WatchLoop {
         tracing::debug!("the watch on {} lost its version, and lists again", self.scope.kind.resource());
     }
 
-    fn with_kind_cache(&self, action: impl FnOnce(&KindCache)) {
-        if let Some(kind_cache) = self.kind_cache.upgrade() {
-            action(&kind_cache);
-        }
+    fn with_kind_cache<T>(&self, action: impl FnOnce(&KindCache) -> T) -> Option<T> {
+        self.kind_cache.upgrade().as_deref().map(action)
+    }
+
+    fn with_watch<T>(&self, action: impl FnOnce(&mut Watch) -> T) -> Option<T> {
+        self.kind_cache.upgrade()?.with_watch(self.watch, action)
     }
 }

@@ -9,8 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::notes::Notes;
-use crate::cache::Kept;
-use crate::cache::Quota;
+use crate::cache::{Kept, Quota};
 use crate::check::Permissions;
 use crate::engine::Engine;
 
@@ -64,7 +63,7 @@ impl Environment {
                 plans: Semaphore::new(limits.plan_bytes / 1024 + 1),
                 reads: bytes(),
                 answers: bytes(),
-                quota: permissions.third_party.then_some(Quota { kept, limit: limits.cache_bytes }),
+                quota: permissions.third_party.then_some(Quota { kept: kept.into(), limit: limits.cache_bytes }),
             },
             turns: reconcilers.iter().map(|_| Arc::default()).collect(),
             has_read_secrets: AtomicBool::default(),

@@ -66,7 +66,7 @@ async fn describe(
     host_namespace: Option<&str>,
     limits: &Limits,
 ) -> Result<Description, CallError> {
-    let reads = Arc::new(NoCluster { host_namespace: json!(host_namespace).to_string().into() });
+    let reads = Arc::new(NoCluster { host_namespace: json!(host_namespace).to_string() });
     let outcome = guest.describe(settings, limits, reads).await;
     outcome.log.lines().for_each(|line| tracing::info!("describe: {}", line.escape_debug()));
     outcome.result
@@ -135,7 +135,7 @@ fn check_against(schema: &Value, settings: &Value) -> Result<()> {
 }
 
 struct NoCluster {
-    host_namespace: Arc<str>,
+    host_namespace: String,
 }
 
 #[async_trait]

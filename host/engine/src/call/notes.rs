@@ -65,17 +65,16 @@ impl Notes {
         Ok(())
     }
 
-    /// The size of the subject's note.
-    pub fn bytes(&self, subject: &SubjectId) -> usize {
-        self.caches[subject.reconciler].peek(&subject.key).map_or(0, |note| note.size())
+    pub fn peek(&self, subject: &SubjectId) -> Option<Arc<Object>> {
+        self.caches[subject.reconciler].peek(&subject.key)
     }
 
-    pub fn has(&self, subject: &SubjectId) -> bool {
-        self.caches[subject.reconciler].peek(&subject.key).is_some()
+    pub fn bytes(&self, subject: &SubjectId) -> usize {
+        self.peek(subject).map_or(0, |note| note.size())
     }
 
     pub fn get(&self, subject: &SubjectId) -> Option<Value> {
-        self.caches[subject.reconciler].peek(&subject.key)?.to_value().ok()
+        self.peek(subject)?.to_value().ok()
     }
 
     pub fn are_of_kind(&self, kind: &Kind) -> bool {

@@ -12,7 +12,7 @@ use tokio::task::coop::consume_budget;
 
 use super::reader::Reader;
 use super::{Environment, Secrecy};
-use crate::cache::{KindCache, Reading, Shape};
+use crate::cache::{KindCache, Lookup, Reading, Shape};
 use crate::check::Denial;
 use crate::write::{Presence, Step, Target, WriteOutcome, normalise};
 
@@ -114,13 +114,10 @@ impl PlanCheck<'_> {
             return;
         }
         let (secrecy, mut logged) = (Secrecy::of(&self.0.read_log.lock(), steps, outcomes), 0);
+        let permissions = &self.0.environment.permissions;
         for (Step { write, target, .. }, outcome) in steps.iter().zip(outcomes) {
             if let (Ok(Target { kind_cache, seen: Some(seen) }), WriteOutcome::Failed(error)) = (target, outcome)
-                && !self.0.environment.permissions.shows_all_of(
-                    kind_cache.kind(),
-                    seen,
-                    write.account != self.0.environment.permissions.account,
-                )
+                && !permissions.shows_all_of(kind_cache.kind(), seen, write.account != permissions.account)
             {
                 let withheld = format!("{} {}; the host's log has the server's words", error.code, error.reason);
                 let cause = secrecy.screen(&std::mem::replace(&mut error.message, withheld));
@@ -166,7 +163,8 @@ impl PlanCheck<'_> {
         let labels = matches!(sighting, Presence::Unknown).then(|| self.labels_if_created(kind_cache.kind(), write));
         let about_to_label = labels.as_ref().and_then(Option::as_ref);
         let reading = Reading { about_to_label, ..self.0.reading(Consistency::IgnoringOwnWrites) };
-        let current = self.0.cached(&kind_cache, filter, drift.clone(), account, reading).await?;
+        let lookup = Lookup { account: account.cloned(), ..Lookup::new(filter, drift.clone()) };
+        let current = self.0.cached(&kind_cache, lookup, reading).await?;
         let current = current.objects.first();
         let seen = match sighting {
             Presence::Unknown => current.cloned(),

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use futures::future::OptionFuture;
 use kubewright_model::cluster::{ApiError, Scope};
 use kubewright_model::contract::{Answer, Ask, Collection, Consistency, Query, ReadError, Reads, count_in_list};
-use kubewright_model::object::{Account, Filter, Kind, ValueCounts};
+use kubewright_model::object::{Account, Filter, Kind, Object};
 use kubewright_model::text::one_line;
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -107,23 +107,21 @@ impl Reader {
         self.read_log.lock().turn = Some(turn);
     }
 
-    /// Reads from the host's watches, or, where the host's own rights fall short, from the account's.
+    /// Reads from the host's watches, or, where the host's own rights fall short, from those of the lookup's account.
     pub async fn cached(
         &self,
         kind_cache: &Arc<KindCache>,
-        filter: Filter,
-        shape: Shape,
-        account: Option<&Account>,
+        mut lookup: Lookup,
         reading: Reading<'_>,
     ) -> Result<Snapshot, ReadError> {
+        let account = lookup.account.take();
         // Once the host has been refused this kind, each further try would leave another refused watch retrying.
-        let account_first = account.is_some() && kind_cache.is_refused_to_host(&filter);
-        let [first, second] = if account_first { [account, None] } else { [None, account] };
-        let mut lookup =
-            Lookup { filter, shape, account: first.cloned(), quota: self.environment.budgets.quota.clone() };
+        let account_first = account.is_some() && kind_cache.is_refused_to_host(&lookup.filter);
+        let [first, second] = if account_first { [&account, &None] } else { [&None, &account] };
+        (lookup.account, lookup.quota) = (first.clone(), self.environment.budgets.quota.clone());
         let result = match kind_cache.read(&lookup, reading).await {
             Err(ReadError::Denied(refusal)) if account.is_some() => {
-                lookup.account = second.cloned();
+                lookup.account = second.clone();
                 let result = kind_cache.read(&lookup, reading).await;
                 // Of two refusals the account's is the one to mend.
                 result.map_err(|error| if account_first { ReadError::Denied(refusal) } else { error })
@@ -134,11 +132,8 @@ impl Reader {
             if cause.contains(Quota::NAME) {
                 self.deny(cause.clone());
             }
-            self.environment.log_refusal_once(format!(
-                "cannot watch {}: {}",
-                kind_cache.kind().resource(),
-                one_line(cause)
-            ));
+            let (resource, cause) = (kind_cache.kind().resource(), one_line(cause));
+            self.environment.log_refusal_once(format!("cannot watch {resource}: {cause}"));
         }
         result
     }
@@ -161,11 +156,8 @@ impl Reader {
         if let Some(account) = &query.account {
             engine.accounts.require_account(account, reading).await?;
             for Part { filter, .. } in &permitted.parts {
-                engine
-                    .accounts
-                    .require_access(account, kind_cache.kind(), filter)
-                    .await
-                    .inspect_err(|_| self.retry_later())?;
+                let access = engine.accounts.require_access(account, kind_cache.kind(), filter).await;
+                access.inspect_err(|_| self.retry_later())?;
             }
         }
         Ok((kind_cache, permitted))
@@ -227,20 +219,12 @@ impl Reader {
             }
             Collection::Objects(kind) => self.objects(&kind, &mut query, form == Form::Object, reading).await?,
         };
-        Ok(match (form, permitted.plain()) {
-            (Form::List, Some(projection)) => snapshot.render(projection),
-            (Form::List, None) => permitted.render_all(&snapshot.objects).into(),
-            (Form::ValueCounts { among }, Some(projection)) => {
-                snapshot.count_values(projection, among).map_err(ReadError::uncountable)?.into()
-            }
-            (Form::ValueCounts { among }, None) => {
-                let counts = ValueCounts::of(snapshot.objects.iter().map(|object| permitted.render(object)));
-                counts.and_then(|counts| counts.to_json(among)).map_err(ReadError::uncountable)?.into()
-            }
-            (Form::Object, _) => {
-                snapshot.objects.first().map_or("null".into(), |object| permitted.render(object).into())
-            }
-        })
+        let render = |object: &Object| permitted.render(object);
+        match form {
+            Form::Object => Ok(snapshot.objects.first().map_or_else(|| "null".into(), |object| render(object))),
+            Form::List => Ok(snapshot.list(render)),
+            Form::ValueCounts { among } => snapshot.count_values(render, among).map_err(ReadError::uncountable),
+        }
     }
 
     async fn notes(&self, reconciler: &str, query: Query) -> Result<Snapshot, ReadError> {
@@ -269,19 +253,17 @@ impl Reader {
         self.hold(query, permitted.parts.len())?;
         let mut parts = Vec::new();
         for Part { filter, projection, .. } in &permitted.parts {
-            let account = query.account.as_ref();
+            let lookup = Lookup::new(filter.clone(), Shape::Projected(projection.clone()));
             let snapshot = match query.consistency {
-                Consistency::Live => self.live(&kind_cache, filter, account).await?,
-                _ => {
-                    self.cached(&kind_cache, filter.clone(), Shape::Projected(projection.clone()), account, reading)
-                        .await?
-                }
+                Consistency::Live => self.live(&kind_cache, filter, query.account.as_ref()).await?,
+                _ => self.cached(&kind_cache, Lookup { account: query.account.clone(), ..lookup }, reading).await?,
             };
             self.read_log.lock().seen.record(kind, filter, snapshot.clone())?;
             parts.push(snapshot);
         }
         let snapshot = match &parts[..] {
-            [only] => only.clone(),
+            // Others share the cache's rendering of it.
+            [only] if permitted.plain().is_some() => only.clone(),
             parts => Snapshot::sorted(parts.iter().flat_map(|part| part.objects.iter().cloned())),
         };
         Ok((snapshot, permitted))
@@ -348,7 +330,7 @@ impl Reader {
 }
 
 fn json(value: &impl Serialize) -> Answer {
-    serde_json::to_string(value).map(Into::into).map_err(|error| ReadError::Unavailable(error.to_string()))
+    serde_json::to_string(value).map_err(|error| ReadError::Unavailable(error.to_string()))
 }
 
 #[async_trait]

@@ -1,7 +1,6 @@
 //! Narrows a read to the objects and fields that are granted.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use kubewright_model::contract::{Grant, Query, Verb};
 use kubewright_model::object::{Filter, Key, Object, Path, Projection, ServedKind};
@@ -130,9 +129,5 @@ impl PermittedRead {
             _ => Projection::new(parts.iter().flat_map(|part| part.projection.paths())).render(object),
         };
         if parts.iter().all(|part| part.hides_last_applied) { without_last_applied(json) } else { json }
-    }
-
-    pub fn render_all(&self, objects: &[Arc<Object>]) -> String {
-        format!("[{}]", objects.iter().map(|object| self.render(object)).collect::<Vec<_>>().join(","))
     }
 }

@@ -81,19 +81,19 @@ impl Context {
         let work = WorkCount { engine: engine.unfinished.clone(), module: busy_subjects };
         let not_listed =
             |it: &Reconciler| (it.name.clone(), ReadError::Unavailable("its subjects are not listed yet".into()));
+        let (stopping, connections) = (CancellationToken::new(), engine.connections.clone());
+        let places = RUNS_PER_WRITE.saturating_mul(limits.concurrent_writes).max(limits.concurrent_calls);
+        let singletons = reconcilers.iter().map(|it| it.subject.is_none()).collect();
         let subjects = Subjects {
-            queue: Arc::new(Queue::new(reconcilers.iter().map(|it| it.subject.is_none()).collect(), work.clone())),
+            queue: Arc::new(Queue::new(singletons, work.clone(), stopping.clone())),
             work,
             states: Mutex::default(),
             gauges: Mutex::default(),
             suspects: Suspects::default(),
-            places: Arc::new(Semaphore::new(
-                RUNS_PER_WRITE.saturating_mul(limits.concurrent_writes).max(limits.concurrent_calls),
-            )),
+            places: Arc::new(Semaphore::new(places)),
             status: Mutex::new(Status { unlisted: reconcilers.iter().map(not_listed).collect(), ..Status::default() }),
         };
 
-        let (stopping, connections) = (CancellationToken::new(), engine.connections.clone());
         let writer =
             Arc::new(Writer::new(engine.cluster.clone(), connections, &limits, fence.clone(), stopping.clone()));
         let dropped_events = engine.metrics.dropped_events.get_or_create(&labels(&[("module", &label)])).clone();
@@ -105,10 +105,8 @@ impl Context {
         let (environment, output) =
             (Arc::new(environment), Output { mode, fence, writer, events, observer, hooks: Mutex::default() });
         let (owner, tasks) = (Owner { module: label.as_str().into(), is_tentative: candidate }, TaskTracker::new());
-        (
-            Self { label, owner, module, limits, pacing, seed, environment, subjects, output, stopping, tasks },
-            event_delivery,
-        )
+        let this = Self { label, owner, module, limits, pacing, seed, environment, subjects, output, stopping, tasks };
+        (this, event_delivery)
     }
 
     pub fn engine(&self) -> &Engine {

@@ -1,7 +1,5 @@
 //! The end of a run: its note, its Events, its entry in the runner's status, and when the subject runs next.
 
-use std::time::Duration;
-
 use kubewright_model::cluster::ApiError;
 use kubewright_model::contract::{Event, FailedWrite, Packed, Priority, Severity, Write};
 use kubewright_model::object::ObjectRef;
@@ -10,16 +8,12 @@ use kubewright_model::text::one_line;
 use super::context::Context;
 use super::pacing::{Ending, Pacing, Summary};
 use super::run::{Planned, SubjectState};
-use super::{Difference, Failure, FaultKind, RunSummary, Subject};
+use super::{Difference, Failure, RunSummary, Subject};
 use crate::call::{ReadLog, Secrecy};
 use crate::log_target;
 use crate::metrics::labels;
 use crate::schedule::{Next, SubjectId, Ticket, Trigger};
 use crate::write::{Executed, Occurrence, WriteOutcome};
-
-/// About what each write that waits adds to the time until all are sent, and the most that is waited for them.
-const TIME_PER_WAITING_WRITE: Duration = Duration::from_millis(3);
-const LONGEST_YIELD: Duration = Duration::from_secs(3);
 
 impl Context {
     pub(super) fn conclude(
@@ -58,15 +52,15 @@ impl Context {
 
         // A module that writes only what is amiss has no target left in its plan by the time that a rival strikes back.
         let is_echo = matches!(&ticket.cause.trigger, Trigger::Changed(object) if state.flapping.wrote(object));
-        let flip = state.flapping.observe(ticket.cause.outside && !is_echo, &made);
+        let (flapping, flip) = state.flapping.observe(&self.label, ticket.cause.outside && !is_echo, &made).unzip();
         let made_urgent = made.iter().any(|(write, ..)| write.priority == Priority::Urgent);
         let requeue_at = planned.result.as_ref().ok().and_then(|(plan, _)| plan.requeue_at);
         let summary = Summary {
             ending: ending(planned, executed, read_log, &state.failed_writes, !made.is_empty()),
             requeue: requeue_at.map(|at| at.duration_since(self.engine().clock.now()).try_into().unwrap_or_default()),
-            flapping: flip.as_ref().map(|flip| flip.delay),
+            flapping,
             computed: planned.computed,
-            urgent_backlog: if made_urgent { self.urgent_backlog() } else { Duration::ZERO },
+            urgent_waiting: if made_urgent { self.output.writer.gate.urgent_waiting() } else { 0 },
         };
         let next = state.pacer.next(self.pacing, &summary);
 
@@ -76,14 +70,16 @@ impl Context {
             (executed.was_cut_short || summary.ending == Ending::Conflict) && !state.pacer.keeps_conflicting();
         match &planned.result {
             Err(failure) => notes.add_error(id, &failure.to_string()),
-            Ok(_) if is_replaced && notes.has(id) => {}
+            Ok(_) if is_replaced && notes.peek(id).is_some() => {}
             Ok((plan, _)) => notes.publish(id, plan.note.as_ref(), &state.failed_writes),
         }
 
         let denials = read_log.denials.len() + usize::from(matches!(planned.result, Err(Failure::Refused(_))));
         self.engine().metrics.denials.get_or_create(&labels(&[("module", &self.label)])).inc_by(denials as u64);
-        let flip = flip.map(|it| it.describe(&self.label));
-        self.tell_hooks(id, planned, executed, read_log, flip.as_deref());
+        for hook in self.hooks() {
+            let summary = RunSummary::of(planned, executed, read_log, flip.clone());
+            hook.finished(&subject, self.subjects.queue.is_member(id), &summary);
+        }
         let warnings = warnings(planned, executed, read_log, &state.failed_writes, flip);
         self.update_status(&subject, &warnings, differences);
         if !withheld {
@@ -91,34 +87,6 @@ impl Context {
             self.output.events.send(&due, planned.result.is_ok(), &mut state.events, planned.request.now, &ticket.work);
         }
         next
-    }
-
-    fn tell_hooks(
-        &self,
-        id: &SubjectId,
-        planned: &Planned,
-        executed: &Executed,
-        read_log: &ReadLog,
-        flip: Option<&str>,
-    ) {
-        let hooks = self.hooks();
-        if hooks.is_empty() {
-            return;
-        }
-        let mut summary = RunSummary::of(planned, &executed.outcomes, read_log);
-        summary.is_unfinished |= executed.was_cut_short;
-        if let Some(flip) = flip {
-            summary.add(FaultKind::NotSettling, flip.to_string());
-        }
-        let (subject, exists) = (self.subject(id), self.subjects.queue.is_member(id));
-        for hook in hooks {
-            hook.finished(&subject, exists, &summary);
-        }
-    }
-
-    fn urgent_backlog(&self) -> Duration {
-        let waiting = self.output.writer.urgent_waiting().try_into().unwrap_or(u32::MAX);
-        TIME_PER_WAITING_WRITE.saturating_mul(waiting).min(LONGEST_YIELD)
     }
 
     fn update_status(&self, subject: &Subject, warnings: &[Event], differences: Vec<Difference>) {

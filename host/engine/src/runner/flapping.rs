@@ -30,33 +30,14 @@ pub struct Flapping {
     backoff: Backoff,
 }
 
-pub struct Flip {
-    pub target: ObjectRef,
-    /// Absent if the object is created and deleted in turn.
-    pub path: Option<Path>,
-    /// The field manager that the write took the field from.
-    rival: Option<String>,
-    pub delay: Duration,
-}
-
-impl Flip {
-    pub fn describe(&self, module: &str) -> String {
-        let Self { target, path, rival, .. } = self;
-        let Some(path) = path else { return format!("it never settles: it keeps writing {target}") };
-        let Some(manager) = rival else { return format!("it never settles: it keeps changing {path} of {target}") };
-        // The manager of a trusted module is its name, unless it chooses another.
-        let rival = module_behind(manager).map_or_else(|| format!("{manager:?}"), |name| format!("the module {name}"));
-        format!("it never settles: the module {module} and {rival} keep changing {path} of {target} in turn")
-    }
-}
-
 impl Flapping {
     /// Whether the last run that wrote anything wrote this object.
     pub fn wrote(&self, object: &ObjectRef) -> bool {
         self.last.contains_key(&secret_hash(object))
     }
 
-    pub fn observe(&mut self, outside_cause: bool, made: &[Made]) -> Option<Flip> {
+    /// If the subject is to be slowed down: for how long, and why.
+    pub fn observe(&mut self, module: &str, outside_cause: bool, made: &[Made]) -> Option<(Duration, String)> {
         if outside_cause || self.calm_at.is_some_and(|calm| calm < Instant::now()) {
             *self = Self::default();
         }
@@ -75,18 +56,22 @@ impl Flapping {
             self.last.insert(target, (after.map(|after| after.version), sent));
         }
         self.streak = if repeated.is_some() { self.streak.saturating_add(1) } else { 0 };
-        let flip = repeated.filter(|_| self.streak >= TOLERATED).map(|(write, before, after)| {
-            let [before, after] = [before, after].map(|side| side.and_then(|it| it.to_value().ok()));
-            let change = before.zip(after);
-            let path = change.as_ref().and_then(|(before, after)| flipped_field(before, after));
-            let rival = change
-                .zip(path.as_ref())
-                .and_then(|((before, after), path)| loser(&before, &after, path, write.field_manager.as_deref()));
-            Flip { target: write.target.clone(), path, rival, delay: self.backoff.next_delay() }
-        });
-        self.calm_at = Some(Instant::now() + CALM + flip.as_ref().map_or(Duration::ZERO, |flip| flip.delay));
-        flip
+        let flip = repeated.filter(|_| self.streak >= TOLERATED).map(|change| (self.backoff.next_delay(), change));
+        self.calm_at = Some(Instant::now() + CALM + flip.map_or(Duration::ZERO, |(delay, _)| delay));
+        flip.map(|(delay, change)| (delay, format!("it never settles: {}", describe(module, change))))
     }
+}
+
+fn describe(module: &str, (Write { target, field_manager, .. }, before, after): &Made) -> String {
+    let [before, after] = [before, after].map(|side| side.and_then(|it| it.to_value().ok()));
+    let change = before.zip(after).and_then(|(before, after)| Some((flipped_field(&before, &after)?, before, after)));
+    let Some((path, before, after)) = change else { return format!("it keeps writing {target}") };
+    let Some(manager) = loser(&before, &after, &path, field_manager.as_deref()) else {
+        return format!("it keeps changing {path} of {target}");
+    };
+    // The manager of a trusted module is its name, unless it chooses another.
+    let rival = module_behind(&manager).map_or_else(|| format!("{manager:?}"), |name| format!("the module {name}"));
+    format!("the module {module} and {rival} keep changing {path} of {target} in turn")
 }
 
 /// The manager, other than the writer, whose hold on a field a write has changed.
@@ -119,7 +104,7 @@ mod tests {
     use super::*;
 
     /// Writes a new value each time. `gap` versions by others lie between one write and the next.
-    fn first_flip(outside_cause: bool, gap: u64) -> Option<(u64, Flip)> {
+    fn first_flip(outside_cause: bool, gap: u64) -> Option<(u64, (Duration, String))> {
         let kind = Kind::new("v1", "Node");
         let at = |version: u64| {
             let value =
@@ -131,14 +116,14 @@ mod tests {
             let target = ObjectRef { kind: kind.clone(), key: Key::new(None, "a") };
             let (write, version) =
                 (Write::new(target, Operation::MergePatch(json!({"n": run}))).pack(), run * (1 + gap));
-            Some(run).zip(flapping.observe(outside_cause, &[(&write, Some(&at(version)), Some(&at(version + 1)))]))
+            Some(run).zip(flapping.observe("m", outside_cause, &[(&write, Some(&at(version)), Some(&at(version + 1)))]))
         })
     }
 
     #[test]
     fn rewriting_ones_own_result_is_slowed_and_names_the_field() {
-        let (run, flip) = first_flip(false, 0).unwrap();
-        assert_eq!((run, flip.path), (TOLERATED.into(), Some(Path::new(&["spec", "n"]))));
+        let (run, (_, why)) = first_flip(false, 0).unwrap();
+        assert_eq!((run, &*why), (TOLERATED.into(), "it never settles: it keeps changing spec.n of Node a"));
     }
 
     #[test]

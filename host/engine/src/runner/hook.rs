@@ -10,7 +10,7 @@ use super::run::Planned;
 use super::{Difference, RunSummary, Runner, Subject};
 use crate::call::Reader;
 use crate::schedule::{Ticket, Trigger};
-use crate::write::{Execution, WriteMemory, WriteOutcome};
+use crate::write::WriteMemory;
 
 #[async_trait]
 pub trait RunHook: Send + Sync {
@@ -91,14 +91,9 @@ impl Context {
         if hooks.is_empty() {
             return true;
         }
-        let execution = Execution::new(&self.output.writer, true, self.stopping.child_token());
-        let executed = execution.run(planned.steps(), &mut memory.clone()).await;
-        let mut writes = Vec::new();
-        for (step, outcome) in planned.steps().iter().zip(&executed.outcomes) {
-            if let WriteOutcome::Withheld { before } = outcome {
-                writes.push(Difference::of(&step.write, before.as_deref()));
-            }
-        }
+        let executed = self.rehearse(planned, memory.clone()).await;
+        let RunSummary { withheld: writes, notes_read, .. } =
+            RunSummary::of(planned, &executed, &reader.read_log.lock(), None);
         if writes.is_empty() {
             return true;
         }
@@ -111,7 +106,7 @@ impl Context {
             Trigger::Changed(object) if !self.environment.notes.are_of_kind(&object.kind) => Some((**object).clone()),
             _ => None,
         };
-        let read_notes = !reader.read_log.lock().notes_read.is_empty();
+        let read_notes = !notes_read.is_empty();
         let plan = PendingPlan { subject, is_gone: is_listed && !is_member, changed, read_notes, writes };
         for hook in hooks {
             if self.stopping.run_until_cancelled(hook.may_write(&plan)).await != Some(true) {

@@ -21,7 +21,7 @@ mod unreached;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, FutureExt};
 use kubewright_model::contract::{ReadError, Reconciler};
 use kubewright_model::object::Key;
 use parking_lot::Mutex;
@@ -138,7 +138,7 @@ impl Runner {
     }
 
     pub fn write_load(&self) -> WriteLoad {
-        self.context.output.writer.load()
+        self.context.output.writer.gate.load()
     }
 
     /// Runs every subject, and goes on until it is stopped. Later calls do nothing.
@@ -186,7 +186,7 @@ impl Runner {
 
     /// Plans and checks one subject now, and writes nothing. `None` if the module has no such reconciler.
     pub async fn dry_run(&self, subject: &Subject) -> Option<Report> {
-        Some(self.context.dry_run(&self.id_of(subject)?).await)
+        Some(self.context.report(None, self.context.run_tentatively(&self.id_of(subject)?, true).await))
     }
 
     fn id_of(&self, subject: &Subject) -> Option<SubjectId> {
@@ -213,7 +213,7 @@ impl Context {
             let place = self.subjects.places.clone().acquire_owned().await.ok();
             let ticket = self.subjects.queue.next().await;
             let span = tracing::error_span!(parent: None, "run", module = self.label, subject = %self.subject(&ticket.subject));
-            self.tasks.spawn(self.clone().run(ticket, slot, place).instrument(span));
+            self.tasks.spawn(self.clone().run(ticket, slot).map(|()| drop(place)).instrument(span));
         }
     }
 

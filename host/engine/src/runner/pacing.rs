@@ -15,6 +15,9 @@ const SHORTEST_TIMER: Duration = Duration::from_millis(10);
 const LONGEST_TIMER: Duration = Duration::from_secs(365 * 24 * 3600);
 /// A subject that sets a shorter timer than this is waking itself, and may be found never to settle.
 const PERIODIC: Duration = Duration::from_millis(500);
+/// About what each write that waits adds to the time until all are sent, and the most that is waited for them.
+const TIME_PER_WAITING_WRITE: Duration = Duration::from_millis(3);
+const LONGEST_YIELD: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pacing {
@@ -44,8 +47,8 @@ pub struct Summary {
     /// If it keeps rewriting an object: how long it is slowed down for.
     pub flapping: Option<Duration>,
     pub computed: Duration,
-    /// If it made an urgent write: about how long those of other subjects will take.
-    pub urgent_backlog: Duration,
+    /// If it made an urgent write: how many of those other subjects have yet to send.
+    pub urgent_waiting: usize,
 }
 
 /// One subject's history, as far as it decides the next run.
@@ -78,9 +81,9 @@ impl Pacer {
                     (delay.clamp(SHORTEST_TIMER, LONGEST_TIMER), cause)
                 });
                 // A run that only sees its own writes can wait until other subjects have sent their urgent ones.
-                let yielding = if run.ending == Ending::Done { run.urgent_backlog } else { Duration::ZERO };
+                let ahead = if run.ending == Ending::Done { run.urgent_waiting } else { 0 };
                 let pause = Pause {
-                    own: flapping.unwrap_or(yielding),
+                    own: flapping.unwrap_or(TIME_PER_WAITING_WRITE.mul_f64(ahead as f64).min(LONGEST_YIELD)),
                     is_backoff: flapping.is_some(),
                     any: self.cpu_share.add(run.computed, Instant::now()),
                 };

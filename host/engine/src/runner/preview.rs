@@ -6,7 +6,7 @@ use kubewright_model::contract::{Packed, Write};
 
 use super::run::Planned;
 use super::{FaultKind, RunSummary, Runner, Subject};
-use crate::write::{Execution, Step, WriteMemory, WriteOutcome};
+use crate::write::{Step, WriteOutcome};
 
 /// Picks the needed writes that the server is asked about.
 pub type DryRuns<'a> = &'a (dyn Fn(&Write<Packed>) -> bool + Sync);
@@ -51,16 +51,12 @@ impl Runner {
     }
 
     async fn plan_and_judge(&self, subject: &Subject, dry_runs: DryRuns<'_>) -> Option<(Planned, RunSummary)> {
-        let (context, id) = (&self.context, self.id_of(subject)?);
-        let ((reader, planned), writer) = (context.plan_tentatively(&id, false).await, &context.output.writer);
-        let execution = Execution::new(writer, true, context.stopping.child_token());
-        let mut outcomes = execution.run(planned.steps(), &mut WriteMemory::default()).await.outcomes;
+        let (planned, mut executed, read_log) = self.context.run_tentatively(&self.id_of(subject)?, false).await;
+        let (writer, outcomes) = (&self.context.output.writer, &mut executed.outcomes);
 
         // The server cannot judge a write that builds on one which was withheld.
         let (mut withheld, mut withheld_targets) = (HashSet::new(), HashSet::new());
-        for (index, (step @ Step { write, target, .. }, outcome)) in
-            planned.steps().iter().zip(&mut outcomes).enumerate()
-        {
+        for (index, (step @ Step { write, target, .. }, outcome)) in planned.steps().iter().zip(outcomes).enumerate() {
             let builds_on_withheld = withheld_targets.contains(&write.target)
                 || write.dependencies.iter().any(|dependency| withheld.contains(&dependency.write));
             match (&*outcome, target) {
@@ -79,7 +75,7 @@ impl Runner {
                 _ => {}
             }
         }
-        let summary = RunSummary::of(&planned, &outcomes, &reader.read_log.lock());
+        let summary = RunSummary::of(&planned, &executed, &read_log, None);
         Some((planned, summary))
     }
 }

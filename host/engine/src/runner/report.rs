@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use kubewright_model::contract::{Answer, Ask, CallError, Operation, Packed, Plan, ReadError, Request, Write};
-use kubewright_model::object::{Key, Object, ObjectRef, Path, changed_paths};
+use kubewright_model::object::{Key, Object, ObjectRef, Path, changed_paths, secret_hash};
 use serde_json::Value;
 
 use crate::cache::Cache;
@@ -127,14 +126,13 @@ impl Difference {
         let mut fields = value.as_ref().and_then(changes).unwrap_or_default();
         fields.truncate(Self::MAX_FIELDS);
         let creates = before.is_none() && write.subresource.is_none();
-        let identity = (&write.target, &write.subresource, &write.operation);
         Self {
             target: write.target.clone(),
             action: if creates { "create" } else { write.operation.name() },
             fields,
             is_destructive: value.as_ref().is_some_and(|value| is_destructive(write, value)),
             true_conditions: value.as_ref().map(true_conditions).unwrap_or_default(),
-            fingerprint: BuildHasherDefault::<DefaultHasher>::default().hash_one(identity),
+            fingerprint: secret_hash((&write.target, &write.subresource, &write.operation)),
             version: before.map_or(0, |it| it.version),
         }
     }

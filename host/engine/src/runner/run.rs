@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kubewright_model::contract::{CallError, FailedWrite, Plan, Priority, Request, Seed, SeedKey};
+use kubewright_model::contract::{CallError, Called, FailedWrite, Plan, Priority, Request, Seed, SeedKey};
 use kubewright_model::memory::{Owner, Share};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
@@ -18,7 +18,7 @@ use crate::cache::{Charge, ObjectState, Subscription};
 use crate::call::{PlanCheck, ReadLog, Reader};
 use crate::metrics::labels;
 use crate::schedule::{SubjectId, Ticket, Trigger, Waker};
-use crate::write::{EventMemory, Execution, Step, WriteMemory, WriteOutcome};
+use crate::write::{EventMemory, Executed, Execution, Step, WriteMemory, WriteOutcome};
 
 const DRY_RUN_ATTEMPTS: usize = 3;
 
@@ -89,12 +89,7 @@ fn made_states(steps: &[Step], outcomes: &[WriteOutcome]) -> HashSet<ObjectState
 
 impl Context {
     /// `slot` is one of the module's concurrent calls.
-    pub(super) async fn run(
-        self: Arc<Self>,
-        ticket: Ticket,
-        slot: OwnedSemaphorePermit,
-        _place: Option<OwnedSemaphorePermit>,
-    ) {
+    pub(super) async fn run(self: Arc<Self>, ticket: Ticket, slot: OwnedSemaphorePermit) {
         let (id, Subjects { queue, states, suspects, places, .. }) = (&ticket.subject, &self.subjects);
         let Output { mode, fence, writer, observer, .. } = &self.output;
         let mut state = states.lock().remove(id).unwrap_or_default();
@@ -153,7 +148,7 @@ impl Context {
         let made = made_states(planned.steps(), &executed.outcomes);
         let next = self.conclude(&ticket, &planned, &executed, &read_log, withhold, &mut state);
         if let Some(observer) = observer {
-            let mut report = self.report(Some(&ticket.cause.trigger), planned, read_log, executed.outcomes);
+            let mut report = self.report(Some(&ticket.cause.trigger), (planned, executed, read_log));
             Box::pin(self.stopping.run_until_cancelled(state.usual_reads.complete(&self.environment, &mut report)))
                 .await;
             observer.observe(report);
@@ -170,28 +165,25 @@ impl Context {
         self.open_notes_if_ready(id.reconciler);
     }
 
-    pub(super) async fn dry_run(&self, id: &SubjectId) -> Report {
-        let (reader, planned) = self.plan_tentatively(id, true).await;
-        let execution = Execution::new(&self.output.writer, true, self.stopping.child_token());
-        let executed = execution.run(planned.steps(), &mut WriteMemory::default()).await;
-        let read_log = std::mem::take(&mut *reader.read_log.lock());
-        self.report(None, planned, read_log, executed.outcomes)
+    /// What a plan's writes would come to. None is sent.
+    pub(super) async fn rehearse(&self, planned: &Planned, mut memory: WriteMemory) -> Executed {
+        Execution::new(&self.output.writer, true, self.stopping.child_token()).run(planned.steps(), &mut memory).await
     }
 
-    /// A call outside the queue, with no memory of earlier ones.
-    pub(super) async fn plan_tentatively(&self, id: &SubjectId, keep_plan: bool) -> (Arc<Reader>, Planned) {
+    /// A run outside the queue, which has no memory of earlier ones and writes nothing.
+    pub(super) async fn run_tentatively(&self, id: &SubjectId, keep_plan: bool) -> (Planned, Executed, ReadLog) {
         let (owner, mut attempts) = (Owner { is_tentative: true, ..self.owner.clone() }, 0);
         // It is the first to be stopped when others fill the budget, which says nothing about the module. A later
         // attempt reserves all that it may need.
         loop {
             let reader = Reader::new(self.environment.clone());
-            let memory = Arc::new(
-                self.engine().memory.admit(&owner, if attempts == 0 { 0 } else { self.limits.memory_bytes }).await,
-            );
+            let reserved = if attempts == 0 { 0 } else { self.limits.memory_bytes };
+            let memory = Arc::new(self.engine().memory.admit(&owner, reserved).await);
             let planned = self.plan(id, &reader, &SubjectState::default(), &memory, keep_plan).await;
             attempts += 1;
             if !memory.is_stopped() || attempts == DRY_RUN_ATTEMPTS {
-                return (reader, planned);
+                let executed = self.rehearse(&planned, WriteMemory::default()).await;
+                return (planned, executed, std::mem::take(&mut *reader.read_log.lock()));
             }
             drop(memory);
             tokio::time::sleep(Duration::from_secs(1)).await;
@@ -222,13 +214,14 @@ impl Context {
             settings: self.module.settings.clone(),
             failed_writes: state.failed_writes.clone(),
         };
-        let called = self.module.guest.reconcile(&request, &self.limits, reader.clone(), memory.clone()).await;
-        for line in called.log.lines().filter(|line| !line.is_empty()) {
+        let Called { result, log, bytes, computed, .. } =
+            self.module.guest.reconcile(&request, &self.limits, reader.clone(), memory.clone()).await;
+        for line in log.lines().filter(|line| !line.is_empty()) {
             tracing::info!("{}", line.escape_debug());
         }
-        let original = if keep_plan { called.result.as_ref().ok().cloned() } else { None };
+        let original = if keep_plan { result.as_ref().ok().cloned() } else { None };
         let (awaited_notes, subject) = (reader.read_log.lock().awaited_notes, self.subject(id).object);
-        let result = match (called.result, awaited_notes) {
+        let result = match (result, awaited_notes) {
             (Ok(mut plan), _) => {
                 let writes = std::mem::take(&mut plan.writes);
                 let steps = PlanCheck(reader).steps(writes, &mut plan.events, subject.as_ref()).await;
@@ -247,25 +240,12 @@ impl Context {
         let events = result.iter().flat_map(|(plan, _)| &plan.events);
         let regarded = events.flat_map(|event| event.regarding.iter().chain(&event.related)).chain(&subject);
         reader.read_log.lock().seen.keep_only(regarded);
-        Planned {
-            request,
-            log: called.log,
-            original,
-            result,
-            bytes: called.bytes,
-            computed: called.computed,
-            is_exhausted: false,
-        }
+        Planned { request, result, computed, is_exhausted: false, log, original, bytes }
     }
 
     /// A dry run has no trigger.
-    fn report(
-        &self,
-        trigger: Option<&Trigger>,
-        planned: Planned,
-        read_log: ReadLog,
-        outcomes: Vec<WriteOutcome>,
-    ) -> Report {
+    pub(super) fn report(&self, trigger: Option<&Trigger>, run: (Planned, Executed, ReadLog)) -> Report {
+        let (planned, Executed { outcomes, .. }, read_log) = run;
         Report {
             module: self.environment.name.clone(),
             trigger: trigger.map_or_else(|| "dry run".into(), Trigger::to_string),
@@ -299,5 +279,34 @@ impl Context {
             let names = labels(&[("module", &self.label), ("verb", alike[0].0), ("outcome", alike[0].1)]);
             self.engine().metrics.writes.get_or_create(&names).inc_by(alike.len() as u64);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kubewright_model::cluster::ApiError;
+    use kubewright_model::contract::{Operation, Write};
+    use kubewright_model::object::{Key, Kind, Object, ObjectRef};
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_run_claims_only_the_changes_that_it_is_known_to_have_made() {
+        let target = ObjectRef { kind: Kind::new("v1", "Node"), key: Key::new(None, "a") };
+        let at = |version: u32| {
+            let metadata = json!({"name": "a", "resourceVersion": version.to_string()});
+            Some(Arc::new(Object::from_value(&target.kind, &json!({"metadata": metadata})).unwrap()))
+        };
+        let claims = |subresource: Option<&str>, after| {
+            let write = Write::new(target.clone(), Operation::MergePatch(json!({})));
+            let step =
+                Step::new(Write { subresource: subresource.map(Into::into), ..write }, Err(ApiError::too_large()));
+            made_states(&[step], &[WriteOutcome::Made { before: at(1), after: at(after) }])
+        };
+        let second = HashSet::from([ObjectState::of(None, at(2).as_deref())]);
+        assert_eq!([claims(None, 2), claims(Some("status"), 2)], [second.clone(), second]);
+        // The first is someone else's version, and the second may have someone else's change in it.
+        assert_eq!([claims(None, 1), claims(Some("scale"), 2)], [HashSet::new(), HashSet::new()]);
     }
 }

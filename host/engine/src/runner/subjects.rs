@@ -10,7 +10,7 @@ use kubewright_model::text::one_line;
 use tokio::sync::mpsc;
 
 use super::context::{Context, Subjects};
-use crate::cache::{Listener, Notice, Reading, Shape};
+use crate::cache::{Listener, Lookup, Notice, Reading, Shape};
 use crate::call::Reader;
 use crate::check::Part;
 use crate::log_target;
@@ -86,19 +86,13 @@ impl Context {
         for selector in if selectors.is_empty() { &everything[..] } else { selectors } {
             let mut query = Query { projection: nothing.clone(), ..Query::new(Collection::Objects(kind.clone())) };
             query.filter.selector = selector.clone();
-            let (kind_cache, permitted) = reader
-                .permit(
-                    kind,
-                    &mut query,
-                    Reading { listener: failures.as_ref(), ..reader.reading(Consistency::Untracked) },
-                )
-                .await?;
+            let reading = Reading { listener: failures.as_ref(), ..reader.reading(Consistency::Untracked) };
+            let (kind_cache, permitted) = reader.permit(kind, &mut query, reading).await?;
             for Part { filter, .. } in permitted.parts {
-                let members = listener(list_id);
-                let reading = Reading { listener: members.as_ref(), ..reader.reading(Consistency::Untracked) };
-                let found = reader
-                    .cached(&kind_cache, filter, Shape::Projected(nothing.clone()), query.account.as_ref(), reading)
-                    .await?;
+                let (members, shape) = (listener(list_id), Shape::Projected(nothing.clone()));
+                let lookup = Lookup { account: query.account.clone(), ..Lookup::new(filter, shape) };
+                let found =
+                    reader.cached(&kind_cache, lookup, Reading { listener: members.as_ref(), ..reading }).await?;
                 keys.extend(found.objects.iter().map(|object| object.key.clone()));
                 list_id += 1;
             }

@@ -9,7 +9,7 @@ use kubewright_model::secrets::hide_quoted_values;
 use super::run::Planned;
 use super::{Difference, Failure};
 use crate::call::ReadLog;
-use crate::write::{Step, WriteOutcome};
+use crate::write::{Executed, Step, WriteOutcome};
 
 #[derive(Clone, Debug, Default)]
 pub struct RunSummary {
@@ -49,13 +49,15 @@ pub enum FaultKind {
 }
 
 impl RunSummary {
-    pub(super) fn of(planned: &Planned, outcomes: &[WriteOutcome], read_log: &ReadLog) -> Self {
+    /// `flip` says why the subject never settles.
+    pub(super) fn of(planned: &Planned, executed: &Executed, read_log: &ReadLog, flip: Option<String>) -> Self {
         let mut summary = Self {
             outage: read_log.outage.clone(),
             has_plan: planned.result.is_ok(),
             awaits_notes: matches!(planned.result, Err(Failure::Call(_) | Failure::Waiting(_)))
                 && read_log.awaited_notes.is_some(),
             notes_read: read_log.notes_read.clone(),
+            is_unfinished: executed.was_cut_short,
             ..Self::default()
         };
         for denial in &read_log.denials {
@@ -66,15 +68,11 @@ impl RunSummary {
             Err(Failure::Call(CallError::Trapped(cause))) if planned.is_exhausted => {
                 summary.add(FaultKind::Error, format!("it was stopped: {cause}"))
             }
-            Err(Failure::Call(CallError::Trapped(cause))) => {
-                summary.add(FaultKind::Trap, format!("it trapped: {cause}"))
-            }
-            Err(Failure::Call(CallError::Failed(error))) => {
-                summary.add(FaultKind::Error, format!("it failed: {error}"))
-            }
+            Err(Failure::Call(CallError::Trapped(why))) => summary.add(FaultKind::Trap, format!("it trapped: {why}")),
+            Err(Failure::Call(CallError::Failed(why))) => summary.add(FaultKind::Error, format!("it failed: {why}")),
             Err(refusal @ Failure::Refused(_)) => summary.add(FaultKind::PlanRefused, refusal.to_string()),
         }
-        for (Step { write, .. }, outcome) in planned.steps().iter().zip(outcomes) {
+        for (Step { write, .. }, outcome) in planned.steps().iter().zip(&executed.outcomes) {
             summary.planned.push((write.operation.name(), write.target.clone()));
             match outcome {
                 WriteOutcome::Withheld { before } => summary.withheld.push(Difference::of(write, before.as_deref())),
@@ -91,6 +89,7 @@ impl RunSummary {
                 _ => {}
             }
         }
+        flip.into_iter().for_each(|why| summary.add(FaultKind::NotSettling, why));
         summary
     }
 

@@ -79,8 +79,7 @@ pub struct SubjectList {
 
 impl Listener for SubjectList {
     fn begin(&self, snapshot: &Snapshot) {
-        let objects = snapshot.clone().caught_up().objects;
-        self.queue.replace_members(self.reconciler, self.list_id, objects.iter().map(|object| &object.key));
+        self.queue.replace_members(self.reconciler, self.list_id, snapshot.objects.iter().map(|object| &object.key));
     }
 
     fn notify(&self, notice: Notice<'_>) {

@@ -97,9 +97,9 @@ impl Losses {
 }
 
 struct Job {
-    key: Key,
-    body: Value,
-    account: Option<Account>,
+    /// Its body is text, which takes a fifth of a tree's memory while thousands wait.
+    creation: Mutation,
+    time: Timestamp,
     novelty: Novelty,
     /// Why it is lost if it is dropped now. Every way to lose an Event ends in that drop.
     loss: Option<String>,
@@ -110,7 +110,7 @@ struct Job {
 impl Drop for Job {
     fn drop(&mut self) {
         if let Some(cause) = &self.loss {
-            self.losses.report(&self.key, cause);
+            self.losses.report(&self.creation.key, cause);
         }
     }
 }
@@ -182,10 +182,10 @@ impl EventSender {
                 "reportingController": event.reporter.clone().unwrap_or_else(|| format!("kubewright.dev/{}", self.module)),
                 "reportingInstance": "kubewright",
             });
+            let kind = Arc::new(ServedKind::well_known("events.k8s.io/v1", "Event", "events", true));
             let job = Job {
-                key,
-                body,
-                account: account.clone(),
+                creation: Mutation { account: account.clone(), ..Mutation::new(kind, key, Operation::Create(body)) },
+                time: now,
                 novelty,
                 loss: Some("the module stopped first".into()),
                 losses: self.losses.clone(),
@@ -239,30 +239,24 @@ async fn deliver(writer: &Writer, mut job: Job) {
     };
 }
 
-async fn try_to_deliver(writer: &Writer, Job { key, body, account, novelty, .. }: &Job) -> Result<(), ApiError> {
-    let kind = Arc::new(ServedKind::well_known("events.k8s.io/v1", "Event", "events", true));
+async fn try_to_deliver(writer: &Writer, Job { creation, time, novelty, .. }: &Job) -> Result<(), ApiError> {
     let existing = match novelty {
         Novelty::New => None,
         // Without the right to read Events, the create below finds out.
-        _ => writer.cluster.get(&kind, key, account.as_ref()).await.unwrap_or(None),
+        _ => writer.cluster.get(&creation.kind, &creation.key, creation.account.as_ref()).await.unwrap_or(None),
     };
-    let operation = match &existing {
-        None => Operation::Create(body.clone()),
+    let mut mutation = Mutation { precondition: Precondition::as_seen(existing.as_ref()), ..creation.clone() };
+    match &existing {
+        None => {}
         Some(_) if *novelty == Novelty::Unknown => return Ok(()),
         Some(existing) => {
             let count = existing.to_value().unwrap_or_default()["series"]["count"].as_u64().unwrap_or(1);
-            Operation::MergePatch(
-                json!({"series": {"count": count.saturating_add(1), "lastObservedTime": body["eventTime"]}}),
-            )
+            let series = json!({"count": count.saturating_add(1), "lastObservedTime": micro_time(*time)});
+            mutation.operation = Operation::MergePatch(json!({"series": series})).pack();
         }
-    };
-    let precondition = Precondition::as_seen(existing.as_ref());
-    let mutation = Mutation { precondition, account: account.clone(), ..Mutation::new(kind, key.clone(), operation) };
-    let never = CancellationToken::new();
-    let send = async {
-        let permit = writer.permit_even_if_stopping(Place::new(Priority::Background, None), &never).await?;
-        writer.request(permit, &mutation).await
-    };
+    }
+    let (place, never) = (Place::new(Priority::Background, None), CancellationToken::new());
+    let send = async { writer.request(writer.permit(place, &never).await?, &mutation).await };
     let not_sent = || Err(ApiError::new(400, "NotSent", "this replica no longer writes for the module"));
     send.await.unwrap_or_else(not_sent).map(drop)
 }

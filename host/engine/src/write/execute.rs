@@ -44,7 +44,7 @@ pub struct Execution<'a> {
     pub writer: &'a Writer,
     /// Report what is needed, and send nothing.
     pub withhold: bool,
-    /// Drops the background writes that have not started. A conflict cancels it too.
+    /// Drops the background writes that have not started. A conflict cancels it too, and the module's stop must.
     pub superseded: CancellationToken,
     /// Drops the other writes that have not started.
     abandoned: CancellationToken,
@@ -81,7 +81,7 @@ struct Start {
 
 impl<'a> Execution<'a> {
     pub fn new(writer: &'a Writer, withhold: bool, superseded: CancellationToken) -> Self {
-        Self { writer, withhold, superseded, abandoned: CancellationToken::new() }
+        Self { writer, withhold, superseded, abandoned: writer.stopping.child_token() }
     }
 
     /// If `stop` comes first, the writes that have not started are dropped, and its result is given too.

@@ -1,63 +1,50 @@
 //! Says whether this replica may write for a module now.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::{RwLock, RwLockReadGuard, watch};
 use tokio::time::Instant;
+
+const FOR_GOOD: Duration = Duration::from_hours(100 * 365 * 24);
 
 /// Asked just before each request is sent. Clones are the same fence.
 #[derive(Clone)]
 pub struct Fence(Arc<Shared>);
 
 struct Shared {
-    /// Its receivers hear only of openings.
-    state: watch::Sender<State>,
+    /// `None` while it is closed. Its receivers hear only of openings.
+    open_until: watch::Sender<Option<Instant>>,
     in_flight: RwLock<()>,
 }
 
-#[derive(Clone, Copy)]
-enum State {
-    Open,
-    OpenUntil(Instant),
-    Closed,
-}
-
-impl State {
-    fn is_open(self) -> bool {
-        match self {
-            Self::Open => true,
-            Self::OpenUntil(deadline) => Instant::now() < deadline,
-            Self::Closed => false,
-        }
-    }
-}
-
 impl Fence {
+    /// For a host that needs no Lease.
     pub fn open() -> Self {
-        Self::new(State::Open)
+        Self::new(Some(Instant::now() + FOR_GOOD))
     }
 
     pub fn closed() -> Self {
-        Self::new(State::Closed)
+        Self::new(None)
     }
 
-    fn new(state: State) -> Self {
-        Self(Arc::new(Shared { state: watch::Sender::new(state), in_flight: RwLock::new(()) }))
+    fn new(open_until: Option<Instant>) -> Self {
+        Self(Arc::new(Shared { open_until: watch::Sender::new(open_until), in_flight: RwLock::new(()) }))
     }
 
     pub fn is_open(&self) -> bool {
-        self.0.state.borrow().is_open()
+        *self.0.open_until.borrow() > Some(Instant::now())
     }
 
     /// If it was closed or had run out, every subject runs again.
     pub fn open_until(&self, deadline: Instant) {
-        self.0.state.send_if_modified(|state| !std::mem::replace(state, State::OpenUntil(deadline)).is_open());
+        self.0.open_until.send_if_modified(|until| until.replace(deadline) <= Some(Instant::now()));
     }
 
     /// No request starts after this. Those in flight go on.
     pub fn close(&self) {
-        self.0.state.send_if_modified(|state| {
-            *state = State::Closed;
+        self.0.open_until.send_if_modified(|until| {
+            *until = None;
             false
         });
     }
@@ -74,7 +61,7 @@ impl Fence {
 
     /// Calls back each time it opens, and never returns.
     pub fn on_opening<F: Fn() + Send>(&self, opened: F) -> impl Future<Output = ()> + Send + use<F> {
-        let mut state = self.0.state.subscribe();
+        let mut state = self.0.open_until.subscribe();
         async move {
             while state.changed().await.is_ok() {
                 opened();

@@ -9,7 +9,7 @@ use kubewright_model::secrets::hide_sent_values;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
-use super::gate::{Gate, Permit, Place, WriteLoad};
+use super::gate::{Gate, Permit, Place};
 use super::stamp::Changes;
 use super::{Fence, Step, WriteOutcome};
 use crate::cache::KindCache;
@@ -21,7 +21,7 @@ const THROTTLED_ATTEMPTS: usize = 4;
 /// One module's way to the cluster.
 pub struct Writer {
     pub(super) cluster: Arc<dyn Cluster>,
-    pub(super) gate: Arc<Gate>,
+    pub gate: Arc<Gate>,
     /// Shared by all modules, first come, first served.
     connections: Arc<Semaphore>,
     fence: Fence,
@@ -46,36 +46,14 @@ impl Writer {
         Self { cluster, gate: Gate::new(limits), connections, fence, stopping }
     }
 
-    /// How many urgent writes wait for a free connection.
-    pub fn urgent_waiting(&self) -> usize {
-        self.gate.urgent_waiting()
-    }
-
-    pub fn load(&self) -> WriteLoad {
-        self.gate.load()
-    }
-
     /// `None` if it was abandoned while it waited.
     pub(super) async fn permit<'a>(&'a self, place: Place, abandoned: &'a CancellationToken) -> Option<SendPermit<'a>> {
+        let permits = async { Some((self.gate.enter(place).await?, self.connections.acquire().await.ok()?)) };
         tokio::select! {
             biased;
-            () = self.stopping.cancelled() => None,
-            permit = self.permit_even_if_stopping(place, abandoned) => permit,
+            () = abandoned.cancelled() => None,
+            permits = permits => Some(SendPermit { place, abandoned, permits: permits? }),
         }
-    }
-
-    pub(super) async fn permit_even_if_stopping<'a>(
-        &'a self,
-        place: Place,
-        abandoned: &'a CancellationToken,
-    ) -> Option<SendPermit<'a>> {
-        let permits = async { Some((self.gate.enter(place).await?, self.connections.acquire().await.ok()?)) };
-        let permits = tokio::select! {
-            biased;
-            () = abandoned.cancelled() => return None,
-            permits = permits => permits?,
-        };
-        Some(SendPermit { place, abandoned, permits })
     }
 
     /// `None` if it never landed: the fence is closed, or it was throttled and then abandoned.

@@ -165,3 +165,34 @@ async fn a_small_plan_does_not_wait_for_many_large_ones() {
     pass(15).await;
     assert!(world.written().contains(&"small-0".into()));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_follows_an_urgent_write_waits_for_those_of_other_subjects() {
+    const SUBJECTS: usize = 20;
+    for (priority, waits) in [(Priority::Urgent, true), (Priority::Normal, false)] {
+        let (world, (calls, called)) = (World::new(), Log::new());
+        for index in 0..SUBJECTS {
+            world.put(&config_map(&index.to_string()), json!({"metadata": {"labels": {"subject": ""}}})).await;
+        }
+        let guest = FnGuest::new("many", vec![each("all", "subject")], move |call| {
+            let called = called.clone();
+            async move {
+                called(!call.get(&config_maps(), &call.request.subject).await?["data"].is_null());
+                let patch = Operation::MergePatch(json!({"data": {"done": ""}}));
+                plan([Write { priority, ..Write::new(config_map(&call.request.subject.name), patch) }])
+            }
+        });
+        world.network.set_faults(Faults { delay: Duration::from_millis(2), ..Faults::default() });
+        let mut config = RunnerConfig::trusting(guest.into_module());
+        (config.limits.concurrent_writes, config.limits.concurrent_urgent_writes) = (2, 2);
+        let _runner = start_on(&world.engine().await, config);
+        let mut written = 0;
+        while written < SUBJECTS / 2 {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+            written += world.written().len();
+        }
+        assert_eq!(!calls.take().contains(&true), waits);
+        pass(10).await;
+        assert!(calls.take().contains(&true));
+    }
+}

@@ -1,5 +1,7 @@
 //! Reads are the subscriptions.
 
+use std::collections::BTreeMap;
+
 use kubewright_engine::RunnerConfig;
 use kubewright_model::contract::{Ask, Collection, Query};
 use kubewright_model::object::{Filter, Kind, Path, Projection};
@@ -42,6 +44,42 @@ async fn a_subject_runs_when_and_only_when_what_it_read_changes() {
     world.delete(&config_map("input")).await;
     pass(1).await;
     assert_eq!(seen.take(), [json!(null), json!("1"), json!("3"), json!(null)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_list_is_right_after_each_change_and_after_many_that_wake_nobody() {
+    let (world, (seen, note)) = (World::new(), Log::new());
+    let guest = FnGuest::new("lister", vec![singleton("one")], move |call| {
+        let note = note.clone();
+        async move {
+            let projection = Projection::new([Path::new(&["data", "a"])]);
+            let mut query = Query { projection, ..Query::new(Collection::Objects(config_maps())) };
+            query.filter.selector = "listed".parse().unwrap();
+            note(call.ask(Ask::List(query)).await?);
+            plan([])
+        }
+    });
+    let (mut random, mut expected) = (fastrand::Rng::with_seed(1), BTreeMap::new());
+    let mut put = async |index: usize, a: Option<usize>| {
+        let data = json!({"a": a.map(|it| it.to_string())});
+        let labels = json!({"listed": a.map(|_| "")});
+        world.put(&config_map(&format!("{index:03}")), json!({"metadata": {"labels": labels}, "data": data})).await;
+        expected.remove(&index);
+        expected.extend(a.map(|_| (index, json!({"data": data}))));
+        Value::from_iter(expected.values().cloned())
+    };
+    for index in 0..200 {
+        put(index, Some(0)).await;
+    }
+    let _runner = world.start(guest).await;
+    for step in 1..=40 {
+        let expected = put(random.usize(..200), (step % 4 != 0).then_some(step)).await;
+        for unread in 0..if step % 10 == 0 { 300 } else { 0 } {
+            world.put(&config_map("100"), json!({"data": {"b": unread.to_string()}})).await;
+        }
+        pass(2).await;
+        assert_eq!(seen.take().pop(), Some(expected), "{step}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

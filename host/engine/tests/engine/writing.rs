@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use kubewright_engine::RunnerConfig;
 use kubewright_engine::write::Fence;
-use kubewright_model::contract::{Dependency, Operation, Write};
+use kubewright_model::contract::{Collection, Consistency, Dependency, Operation, Query, Write};
+use kubewright_model::object::{Path, Projection};
 use kubewright_offline::testing::FnGuest;
 use serde_json::json;
 use tokio::time::Instant;
@@ -27,6 +28,24 @@ async fn a_write_that_was_planned_from_an_old_version_does_not_land_and_is_plann
     pass(10).await;
     assert_eq!(world.get(&config_map("a")).await["data"]["text"], "NEW");
     assert_eq!(world.event_reasons(), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_that_was_planned_from_a_count_of_old_values_does_not_land() {
+    let world = World::new();
+    world.put(&config_map("a"), json!({"data": {"text": "old"}})).await;
+    let guest = FnGuest::new("count", vec![singleton("one")], async |call| {
+        let (projection, consistency) = (Projection::new([Path::new(&["data", "text"])]), Consistency::Untracked);
+        let query = Query { projection, consistency, ..Query::new(Collection::Objects(config_maps())) };
+        let counts = call.count_values(query).await?;
+        pass(2).await;
+        plan([Write::new(config_map("a"), Operation::MergePatch(json!({"data": {"counts": counts}})))])
+    });
+    let _runner = world.start(guest).await;
+    pass(1).await;
+    world.put(&config_map("a"), json!({"data": {"text": "new"}})).await;
+    pass(10).await;
+    assert_eq!(world.get(&config_map("a")).await["data"]["counts"], r#"{"new":1}"#);
 }
 
 #[tokio::test(start_paused = true)]

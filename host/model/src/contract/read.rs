@@ -1,7 +1,6 @@
 //! Everything that a guest can learn during a call, as questions and answers that can be recorded.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -23,11 +22,11 @@ pub trait Reads: Send + Sync {
 pub fn count_in_list(list: &str, among: Option<&BTreeSet<String>>) -> Answer {
     let objects: Vec<&RawValue> = serde_json::from_str(list).map_err(ReadError::uncountable)?;
     let counts = ValueCounts::of(objects.into_iter().map(RawValue::get)).and_then(|counts| counts.to_json(among));
-    counts.map(Into::into).map_err(ReadError::uncountable)
+    counts.map_err(ReadError::uncountable)
 }
 
 /// JSON, in the shape that the [`Ask`] names.
-pub type Answer = Result<Arc<str>, ReadError>;
+pub type Answer = Result<String, ReadError>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -17,13 +17,19 @@ const MAX_DEPTH: usize = 32;
 /// Room for most projected objects.
 const USUAL_BYTES: usize = 512;
 
-/// A set of fields. Cloning and hashing it cost nothing, since every read and every change does both.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A set of fields. Cloning, comparing and hashing it cost nothing, since every read does all three.
+#[derive(Clone, Debug, Eq, Serialize, Deserialize)]
 #[serde(from = "Vec<Path>", into = "Vec<Path>")]
 pub struct Projection {
     hash: u64,
     root: Arc<Node>,
     wants_managed_fields: bool,
+}
+
+impl PartialEq for Projection {
+    fn eq(&self, other: &Self) -> bool {
+        self.hash == other.hash
+    }
 }
 
 impl Hash for Projection {
@@ -96,33 +102,24 @@ impl Projection {
     }
 
     pub fn render(&self, object: &Object) -> String {
-        let mut out = String::with_capacity(USUAL_BYTES);
-        self.render_into(object, &mut out);
-        out
-    }
-
-    pub fn render_into(&self, object: &Object, out: &mut String) {
         let json = if self.wants_managed_fields { Cow::Owned(object.full_json()) } else { object.json().into() };
-        let Node::Fields(fields) = &*self.root else { return out.push_str(&json) };
+        let Node::Fields(fields) = &*self.root else { return json.into_owned() };
         if fields.is_empty() {
-            return out.push_str("{}");
+            return "{}".into();
         }
-        let start = out.len();
+        let mut out = String::with_capacity(USUAL_BYTES);
         let result = match find(fields, "metadata").filter(|_| fields.len() == 1 && !self.wants_managed_fields) {
             // The rest of the object, which is most of it, need not be scanned.
             Some(metadata) => {
                 out.push_str(r#"{"metadata":"#);
-                Cut { node: metadata, out }
+                Cut { node: metadata, out: &mut out }
                     .deserialize(&mut serde_json::Deserializer::from_str(object.json_from_metadata()))
                     .map(|()| out.push('}'))
             }
-            None => Cut { node: &self.root, out }.deserialize(&mut serde_json::Deserializer::from_str(&json)),
+            None => Cut { node: &self.root, out: &mut out }.deserialize(&mut serde_json::Deserializer::from_str(&json)),
         };
-        if result.is_err() {
-            // The JSON is valid, so only lists nested past serde's limit get here.
-            out.truncate(start);
-            out.push_str("{}");
-        }
+        // The JSON is valid, so only lists nested past serde's limit fail.
+        if result.is_ok() { out } else { "{}".into() }
     }
 }
 

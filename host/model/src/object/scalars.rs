@@ -81,3 +81,15 @@ impl<'de> Visitor<'de> for Scalars<'_> {
         self.add(value)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_are_followed_as_deep_as_any_json_is_read_and_no_deeper() {
+        let nested = |depth| format!(r#"{{"a":{}1{}}}"#, "[".repeat(depth), "]".repeat(depth));
+        assert_eq!(scalars_at(&["a".into()], &nested(100)), ["1"]);
+        assert_eq!(scalars_at(&["a".into()], &nested(100_000)), [""; 0]);
+    }
+}

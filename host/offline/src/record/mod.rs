@@ -266,7 +266,7 @@ mod tests {
 
     pub fn list(kind: &str, answer: Value) -> RecordedRead {
         let ask = Ask::List(Query::new(Collection::Objects(Kind::new("v1", kind))));
-        RecordedRead::new(ask, &Ok(answer.to_string().into()))
+        RecordedRead::new(ask, &Ok(answer.to_string()))
     }
 
     #[test]

@@ -99,6 +99,11 @@ impl Call {
         kubewright_model::json::parse(&*json).map_err(|error| CallError::Failed(error.to_string()))
     }
 
+    /// As a JSON object.
+    pub async fn count_values(&self, query: Query) -> Result<String, CallError> {
+        self.reads.count_values(query, None).await.map_err(|error| CallError::Failed(error.to_string()))
+    }
+
     /// The whole object, or null.
     pub async fn get(&self, kind: &Kind, key: &Key) -> Result<Value, CallError> {
         self.ask(Ask::Get(Query { filter: Filter::key(key), ..Query::new(Collection::Objects(kind.clone())) })).await

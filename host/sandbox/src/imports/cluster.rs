@@ -21,7 +21,7 @@ impl Call {
 
     fn bytes_of(&mut self, answer: Answer) -> Read<Vec<u8>> {
         Ok(match answer {
-            Ok(json) => Ok(self.answer(&json)?),
+            Ok(json) => Ok(self.answer(json)?),
             Err(error) => Err(error.into()),
         })
     }

@@ -13,12 +13,12 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use self::state::WatchId;
-use self::state::{State, Status, Watch};
+use self::state::{State, Status, Wait};
+pub use self::state::{Watch, WatchId};
 use super::index::{IndexKey, ObjectIndex};
 use super::view::{Lookup, ViewId};
 use super::watch_loop::WatchLoop;
-use super::{Quota, Reading, Snapshot, Subscription, widen};
+use super::{Reading, Snapshot, Subscription, widen};
 
 /// How long a read waits for its watch's first list.
 const SYNC_TIMEOUT: Duration = Duration::from_secs(60);
@@ -52,24 +52,8 @@ pub struct WatchContents {
     pub versions: Option<Vec<u64>>,
 }
 
-struct Guard {
-    kind_cache: Arc<KindCache>,
-    view: ViewId,
-    subscriber: u64,
-}
-
-impl Drop for Guard {
-    fn drop(&mut self) {
-        self.kind_cache.state.lock().unsubscribe(self.view, self.subscriber);
-    }
-}
-
 impl KindCache {
-    pub(super) fn watching(kind: Arc<ServedKind>, cluster: Arc<dyn Cluster>, rediscover: Arc<Notify>) -> Arc<Self> {
-        Self::new(kind, Some((cluster, rediscover)))
-    }
-
-    fn new(kind: Arc<ServedKind>, upstream: Option<(Arc<dyn Cluster>, Arc<Notify>)>) -> Arc<Self> {
+    pub(super) fn new(kind: Arc<ServedKind>, upstream: Option<(Arc<dyn Cluster>, Arc<Notify>)>) -> Arc<Self> {
         let (state, (status_changed, indexing)) = (Mutex::new(State::new(kind.clone())), Default::default());
         Arc::new(Self { kind, upstream, state, status_changed, indexing })
     }
@@ -77,7 +61,7 @@ impl KindCache {
     pub(super) fn in_memory(kind: Kind, until_open: ReadError) -> Arc<Self> {
         let kind = Arc::new(ServedKind { plural: kind.kind.clone(), kind, namespaced: true, subresources: Vec::new() });
         let kind_cache = Self::new(kind, None);
-        kind_cache.state.lock().watches.insert(0, Watch::new(Filter::default(), None, Status::Failed(until_open)));
+        kind_cache.state.lock().watches.entry(0).or_default().status = Status::Failed(until_open);
         kind_cache
     }
 
@@ -100,51 +84,35 @@ impl KindCache {
     /// Answers a read, starting a watch if none covers it and waiting for that to sync. The subscription is made
     /// under the same lock as the answer, failures included, so no change falls between them.
     pub async fn read(self: &Arc<Self>, lookup: &Lookup, reading: Reading<'_>) -> Result<Snapshot, ReadError> {
-        let (view, subscriber) = self.state.lock().subscribe(lookup);
-        reading.subscriptions.lock().push(Subscription(Box::new(Guard { kind_cache: self.clone(), view, subscriber })));
+        let (kind_cache, (view, subscriber)) = (self.clone(), self.state.lock().subscribe(lookup));
+        let unsubscribe = move || kind_cache.state.lock().unsubscribe(view, subscriber);
+        reading.subscriptions.lock().push(Subscription::ending_with(unsubscribe));
         let deadline = Instant::now() + SYNC_TIMEOUT;
-        let mut by_field = Some(IndexKey::of(&lookup.filter).0).filter(|it| matches!(it, IndexKey::Field(_)));
         loop {
             let status_changed = self.status_changed.notified();
-            let unindexed = {
+            let wait = {
                 let mut state = self.state.lock();
                 let watch = self.bind(&mut state, view, lookup, reading);
-                let synced = watch.as_ref().ok().and_then(|id| state.watches.get(id)).filter(|it| it.is_synced());
-                match (by_field.take_if(|key| synced.is_some_and(|it| !it.store.has_index(key))), watch) {
-                    (Some(index_key), Ok(watch)) => Some((watch, index_key)),
-                    (_, watch) => {
-                        let answer =
-                            watch.map_or_else(|it| Some(Err(it)), |it| state.answer(it, view, &lookup.filter, reading));
-                        if let Some(answer) = answer.or_else(|| (Instant::now() >= deadline).then(|| self.timed_out()))
-                        {
-                            state.listen(view, subscriber, reading.listener);
-                            if let (Ok(snapshot), Some(listener)) = (&answer, reading.listener) {
-                                listener.begin(snapshot);
-                            }
-                            drop(state);
-                            return answer.map(Snapshot::caught_up);
-                        }
-                        None
-                    }
-                }
+                let Some(wait) = state.wait_before_answer(view).filter(|_| Instant::now() < deadline) else {
+                    let snapshot = state.answer(watch, (view, subscriber), &lookup.filter, reading)?;
+                    reading.listener.inspect(|listener| listener.begin(&snapshot));
+                    return Ok(snapshot);
+                };
+                wait
             };
-            match unindexed {
-                Some((watch, index_key)) => self.build_index(watch, index_key).await,
-                None => drop(tokio::time::timeout_at(deadline, status_changed).await),
+            match wait {
+                Wait::ForSync => drop(tokio::time::timeout_at(deadline, status_changed).await),
+                Wait::ForIndex(watch, index_key) => self.build_index(watch, index_key).await,
             }
         }
-    }
-
-    fn timed_out(&self) -> Result<Snapshot, ReadError> {
-        Err(ReadError::Unavailable(format!("the watch on {} has not synced", self.kind.resource())))
     }
 
     /// It scans every object, so events and other reads go on meanwhile.
     async fn build_index(&self, id: WatchId, index_key: IndexKey) {
         let _alone = self.indexing.lock().await;
-        let objects = self.state.lock().watches.get_mut(&id).and_then(|watch| watch.store.begin_index(&index_key));
+        let objects = self.with_watch(id, |watch| watch.store.begin_index(&index_key)).flatten();
         let Some(index) = objects.map(|objects| ObjectIndex::of(&index_key, objects.iter())) else { return };
-        self.state.lock().watches.entry(id).and_modify(|watch| watch.store.finish_index(index_key, index));
+        self.with_watch(id, |watch| watch.store.finish_index(index_key, index));
     }
 
     fn bind(
@@ -171,13 +139,10 @@ impl KindCache {
         let (id, scope) = (state.next_id(), Scope::new(self.kind.clone(), &filter, lookup.account.clone()));
         tracing::debug!("watching {}: {filter:?}", self.kind.resource());
         let watch_loop = WatchLoop { kind_cache: Arc::downgrade(self), watch: id, scope, cluster, rediscover };
-        let mut watch = Watch::new(filter, lookup.account.clone(), Status::Syncing);
-        watch.widened = watch.filter != lookup.filter.watchable();
-        if watch.widened {
-            watch.ceiling = widen::ceiling(&self.kind);
-        }
+        let watch = state.watches.entry(id).or_default();
+        watch.ceiling = (filter != lookup.filter.watchable()).then(|| widen::ceiling(&self.kind));
+        (watch.filter, watch.account) = (filter, lookup.account.clone());
         watch.task = Some((AbortOnDropHandle::new(tokio::spawn(watch_loop.run())), permit));
-        state.watches.insert(id, watch);
         state.attach(view, id, false);
         Ok(id)
     }
@@ -214,21 +179,12 @@ impl KindCache {
         }
     }
 
-    /// See [`Watch::allowance`].
-    pub(super) fn allowance(&self, id: WatchId) -> Option<(Quota, usize)> {
-        self.state.lock().watches.get(&id)?.allowance()
-    }
-
-    pub(super) fn max_bytes(&self, id: WatchId) -> Option<usize> {
-        self.state.lock().watches.get(&id).map(Watch::max_bytes)
+    pub(super) fn with_watch<T>(&self, id: WatchId, action: impl FnOnce(&mut Watch) -> T) -> Option<T> {
+        self.state.lock().watches.get_mut(&id).map(action)
     }
 
     pub(super) fn overflow(&self, id: WatchId) {
         self.change(|state| state.overflow(id));
-    }
-
-    pub(super) fn begin_list(&self, id: WatchId) {
-        self.state.lock().watches.entry(id).and_modify(|watch| watch.store.begin_list());
     }
 
     pub(super) fn finish_list(&self, id: WatchId, mut listing: Listing) {
@@ -237,10 +193,6 @@ impl KindCache {
             state.update(id, |store| store.finish_list(listing));
             state.set_status(id, Status::Synced);
         });
-    }
-
-    pub(super) fn connected(&self, id: WatchId) {
-        self.state.lock().watches.entry(id).and_modify(|watch| watch.broken_since = None);
     }
 
     pub(super) fn observe(&self, id: WatchId, mut change: Change) {
@@ -259,7 +211,7 @@ impl KindCache {
             if watch.is_synced() && !lasting {
                 return;
             }
-            if watch.widened && matches!(error, ReadError::Denied(_)) {
+            if watch.ceiling.is_some() && matches!(error, ReadError::Denied(_)) {
                 let account = watch.account.clone();
                 state.refused_widening.insert(account, Instant::now());
                 state.remove_watch(id);

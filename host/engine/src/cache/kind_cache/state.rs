@@ -10,10 +10,10 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::cache::index::{Transition, ViewIndex};
+use crate::cache::index::{IndexKey, Place, Transition, ViewIndex, shrink};
 use crate::cache::store::Store;
-use crate::cache::view::{Form, Lookup, Shape, View, ViewId, ViewKey};
-use crate::cache::{Charge, Listener, Notice, ObjectState, Quota, Reading, Snapshot};
+use crate::cache::view::{Form, Lookup, Shape, View, ViewId};
+use crate::cache::{Charge, Notice, ObjectState, Quota, Reading, Snapshot};
 
 /// An unused watch runs on for this long, so that a swap or a subject's next call needs no new list.
 const LINGER: Duration = Duration::from_secs(30);
@@ -26,80 +26,68 @@ const RETRY_OVERFLOW: Duration = Duration::from_secs(300);
 
 pub type WatchId = u64;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Status {
+    #[default]
     Syncing,
     Synced,
     Failed(ReadError),
-    /// It holds nothing, because its objects would pass this quota.
-    OverQuota(Quota),
+    /// It has held nothing since this time, because its objects would pass this quota.
+    OverQuota(Quota, Instant),
 }
 
+/// What must happen before a read can be answered.
+pub enum Wait {
+    ForSync,
+    ForIndex(WatchId, IndexKey),
+}
+
+#[derive(Default)]
 pub struct Watch {
     pub filter: Filter,
     pub account: Option<Account>,
     pub status: Status,
     pub store: Store,
-    /// It covers more than the read that started it.
-    pub widened: bool,
-    /// The most bytes that it may hold, whoever reads it.
-    pub ceiling: usize,
+    /// Set if it was widened beyond the read that started it: the most bytes that it may hold, whoever reads it.
+    pub ceiling: Option<usize>,
     pub broken_since: Option<Instant>,
     pub task: Option<(AbortOnDropHandle<()>, OwnedSemaphorePermit)>,
     /// To the first third party that read it. It is empty while there are trusted views.
     charge: Option<Charge>,
     trusted_views: usize,
-    overflowed: Option<Instant>,
     views: ViewIndex,
-    last_used: Instant,
+    last_used: Option<Instant>,
 }
 
 impl Watch {
-    pub fn new(filter: Filter, account: Option<Account>, status: Status) -> Self {
-        let (store, views, last_used) = (Store::default(), ViewIndex::default(), Instant::now());
-        Self {
-            filter,
-            account,
-            status,
-            store,
-            widened: false,
-            ceiling: usize::MAX,
-            broken_since: None,
-            task: None,
-            charge: None,
-            trusted_views: 0,
-            overflowed: None,
-            views,
-            last_used,
-        }
-    }
-
     pub fn is_synced(&self) -> bool {
         self.status == Status::Synced
     }
 
-    /// The quota that its objects count against now, and the most that they may take.
-    pub fn allowance(&self) -> Option<(Quota, usize)> {
-        match (&self.charge, self.trusted_views) {
-            (Some(charge), 0) => Some((charge.quota.clone(), charge.quota.room() + charge.bytes())),
-            _ => None,
-        }
+    fn is_over_quota(&self) -> bool {
+        matches!(self.status, Status::OverQuota(..))
+    }
+
+    /// The charge that its objects count against now.
+    pub fn payer(&self) -> Option<&Charge> {
+        self.charge.as_ref().filter(|_| self.trusted_views == 0)
     }
 
     pub fn max_bytes(&self) -> usize {
-        self.allowance().map_or(self.ceiling, |(_, bytes)| bytes.min(self.ceiling))
+        let allowance = self.payer().map(|charge| charge.quota.room() + charge.bytes());
+        allowance.into_iter().chain(self.ceiling).min().unwrap_or(usize::MAX)
     }
 
     /// Brings its charge up to date, and says whether that and its ceiling hold its objects.
     fn fits(&mut self) -> bool {
         let held = self.store.objects_and_bytes().1;
         let charged = if self.trusted_views == 0 { held } else { 0 };
-        held <= self.ceiling && self.charge.as_mut().is_none_or(|charge| charge.resize(charged))
+        self.ceiling.is_none_or(|most| held <= most) && self.charge.as_mut().is_none_or(|charge| charge.resize(charged))
     }
 
     /// Whether a trusted read of this filter would free a third party of the charge for more than that read needs.
     fn would_be_freed_by(&self, filter: &Filter) -> bool {
-        self.allowance().is_some() && self.filter != filter.watchable()
+        self.payer().is_some() && self.filter != filter.watchable()
     }
 
     fn covers(&self, filter: &Filter, account: &Option<Account>) -> bool {
@@ -111,8 +99,7 @@ pub struct State {
     kind: Arc<ServedKind>,
     pub watches: BTreeMap<WatchId, Watch>,
     views: HashMap<ViewId, View>,
-    view_ids: HashMap<Arc<ViewKey>, ViewId>,
-    forms: HashSet<Arc<Form>>,
+    view_ids: HashMap<Arc<Form>, HashMap<Place, ViewId>>,
     /// Forms that differ in their selectors often have the same one.
     projections: HashSet<Projection>,
     last_id: u64,
@@ -123,8 +110,8 @@ pub struct State {
 
 impl State {
     pub fn new(kind: Arc<ServedKind>) -> Self {
-        let (watches, views, view_ids, forms, projections, refused_widening) = Default::default();
-        Self { kind, watches, views, view_ids, forms, projections, last_id: 0, refused_widening, closed: false }
+        let (watches, views, view_ids, projections, refused_widening) = Default::default();
+        Self { kind, watches, views, view_ids, projections, last_id: 0, refused_widening, closed: false }
     }
 
     pub fn next_id(&mut self) -> u64 {
@@ -145,55 +132,31 @@ impl State {
 
     /// Holds the lookup's view, with no listener yet.
     pub fn subscribe(&mut self, lookup: &Lookup) -> (ViewId, u64) {
-        let subscriber = self.next_id();
-        let key = ViewKey::of(lookup, |form| self.shared_form(form));
-        let entry = self.view_ids.entry(Arc::new(key));
-        let key = entry.key().clone();
-        let id = *entry.or_insert(subscriber);
-        self.views.entry(id).or_insert_with(|| View::new(key)).subscribers.push((subscriber, None));
-        (id, subscriber)
-    }
-
-    fn shared_form(&mut self, mut form: Form) -> Arc<Form> {
-        if let Some(known) = self.forms.get(&form) {
-            return known.clone();
-        }
+        let (subscriber, (mut form, place)) = (self.next_id(), Form::of(lookup));
         if let Shape::Projected(projection) = &mut form.rest.shape {
             match self.projections.get(projection) {
                 Some(known) => projection.clone_from(known),
                 None => drop(self.projections.insert(projection.clone())),
             }
         }
-        let form = Arc::new(form);
-        self.forms.insert(form.clone());
-        form
-    }
-
-    pub fn listen(&mut self, id: ViewId, subscriber: u64, listener: Option<&Arc<dyn Listener>>) {
-        if let Some(view) = self.views.get_mut(&id)
-            && let Some(place) = view.place_of(subscriber)
-        {
-            view.subscribers[place].1 = listener.cloned();
-        }
+        let ids = self.view_ids.entry(Arc::new(form));
+        let form = ids.key().clone();
+        let id = *ids.or_default().entry(place).or_insert(subscriber);
+        self.views.entry(id).or_insert_with(|| View::new(form, place)).subscribers.push((subscriber, None));
+        (id, subscriber)
     }
 
     pub fn unsubscribe(&mut self, id: ViewId, subscriber: u64) {
         let Some(view) = self.views.get_mut(&id) else { return };
-        view.place_of(subscriber).map(|place| view.subscribers.remove(place));
+        view.position_of(subscriber).map(|position| view.subscribers.remove(position));
         match view.subscribers.len() {
-            0 => {}
+            0 => shrink(&mut self.view_ids, &view.form, |ids| ids.remove(&view.place).is_some() && ids.is_empty()),
             // Most views have two subscribers only while their subject runs again.
             1 => return view.subscribers.shrink_to_fit(),
             _ => return,
         }
-        let key = view.key.clone();
         self.detach(id);
         self.views.remove(&id);
-        self.view_ids.remove(&key);
-        // The other holder is the set.
-        if Arc::strong_count(&key.form) == 2 {
-            self.forms.remove(&key.form);
-        }
     }
 
     /// The view's watch, choosing one among those running if it has none.
@@ -221,7 +184,9 @@ impl State {
         let rank = |watch: &Watch| match (&watch.status, watch.covers(filter, account)) {
             _ if quota.is_none() && watch.would_be_freed_by(filter) => None,
             (Status::Synced, true) => Some((0, false)),
-            (Status::OverQuota(full), _) if quota.as_ref() != Some(full) || watch.filter != filter.watchable() => None,
+            (Status::OverQuota(full, _), _) if quota.as_ref() != Some(full) || watch.filter != filter.watchable() => {
+                None
+            }
             (Status::Synced, false) if holds_it(watch) => Some((1, true)),
             (Status::Synced, false) if will_hold_it(watch) => Some((2, true)),
             (Status::Failed(ReadError::Denied(_)), true) if watch.filter.namespace != filter.namespace => None,
@@ -238,12 +203,12 @@ impl State {
 
     pub fn attach(&mut self, id: ViewId, to: WatchId, borrowed: bool) {
         let (Some(view), Some(watch)) = (self.views.get_mut(&id), self.watches.get_mut(&to)) else { return };
-        watch.views.add(&view.key, id);
-        match (&view.key.form.rest.quota, &mut watch.charge) {
+        watch.views.add(id, view);
+        match (&view.form.rest.quota, &mut watch.charge) {
             (None, _) => watch.trusted_views += 1,
             (Some(quota), None) if watch.task.is_some() => watch.charge = Some(quota.charge()),
             // A new version's limit takes the place of the old one's.
-            (Some(quota), Some(charge)) if Arc::ptr_eq(&quota.kept, &charge.quota.kept) => charge.quota = quota.clone(),
+            (Some(quota), Some(charge)) if quota.kept == charge.quota.kept => charge.quota = quota.clone(),
             (Some(_), _) => {}
         }
         (view.watch, view.borrowed) = (Some(to), borrowed);
@@ -252,9 +217,9 @@ impl State {
     fn detach(&mut self, id: ViewId) {
         let Some(view) = self.views.get_mut(&id) else { return };
         if let Some(watch) = view.watch.take().and_then(|watch| self.watches.get_mut(&watch)) {
-            watch.views.remove(&view.key, id);
-            watch.trusted_views -= usize::from(view.key.form.rest.quota.is_none());
-            watch.last_used = Instant::now();
+            watch.views.remove(id, view);
+            watch.trusted_views -= usize::from(view.form.rest.quota.is_none());
+            watch.last_used = Some(Instant::now());
         }
         view.members = None;
     }
@@ -269,33 +234,45 @@ impl State {
         }
     }
 
-    /// `None` while the watch is syncing.
+    pub fn wait_before_answer(&self, view: ViewId) -> Option<Wait> {
+        let View { watch: Some(id), form, .. } = self.views.get(&view)? else { return None };
+        let watch = self.watches.get(id)?;
+        match (&watch.status, &form.index_key) {
+            (Status::Syncing, _) => Some(Wait::ForSync),
+            (Status::Synced, key @ IndexKey::Field(_)) if !watch.store.has_index(key) => {
+                Some(Wait::ForIndex(*id, key.clone()))
+            }
+            _ => None,
+        }
+    }
+
+    /// Gives the view's result, and has the subscriber told of all that follows, after a failure too.
     pub fn answer(
         &mut self,
-        watch: WatchId,
-        view: ViewId,
+        watch: Result<WatchId, ReadError>,
+        (view, subscriber): (ViewId, u64),
         filter: &Filter,
         reading: Reading<'_>,
-    ) -> Option<Result<Snapshot, ReadError>> {
-        let (watch, view) = (self.watches.get_mut(&watch)?, self.views.get_mut(&view)?);
-        match &watch.status {
-            Status::Syncing => None,
-            Status::Failed(error) => Some(Err(error.clone())),
-            Status::OverQuota(quota) => {
-                Some(Err(ReadError::Denied(quota.refusal(&format!("watching {}", self.kind.resource())))))
+    ) -> Result<Snapshot, ReadError> {
+        let unsynced = || ReadError::Unavailable(format!("the watch on {} has not synced", self.kind.resource()));
+        let view = self.views.get_mut(&view).ok_or_else(unsynced)?;
+        if let Some(position) = view.position_of(subscriber) {
+            view.subscribers[position].1 = reading.listener.cloned();
+        }
+        let Watch { status, store, .. } = self.watches.get_mut(&watch?).ok_or_else(unsynced)?;
+        match status {
+            Status::Syncing => Err(unsynced()),
+            Status::Failed(error) => Err(error.clone()),
+            Status::OverQuota(quota, _) => {
+                Err(ReadError::Denied(quota.refusal(&format!("watching {}", self.kind.resource()))))
             }
-            Status::Synced => {
-                Some(Ok(view.snapshot(reading.answer_budget, || watch.store.select(filter, self.kind.namespaced))))
-            }
+            Status::Synced => Ok(view.snapshot(reading.answer_budget, || store.select(filter, self.kind.namespaced))),
         }
     }
 
     /// Changes a watch's objects, and tells the views whose results that changed.
     pub fn update<T: IntoIterator<Item = Transition>>(&mut self, id: WatchId, change: impl FnOnce(&mut Store) -> T) {
-        let Some(watch) = self.watches.get_mut(&id) else { return };
-        if matches!(watch.status, Status::OverQuota(_)) {
-            return;
-        }
+        let Some(watch) = self.watches.get_mut(&id).filter(|watch| !watch.is_over_quota()) else { return };
         let transitions = change(&mut watch.store);
         if !watch.fits() {
             return self.overflow(id);
@@ -322,23 +299,23 @@ impl State {
     /// Empties and stops a watch whose objects do not fit. Its payer's reads are denied, and others start anew.
     pub fn overflow(&mut self, id: WatchId) {
         let Some(watch) = self.watches.get_mut(&id) else { return };
-        if watch.widened {
+        if watch.ceiling.is_some() {
             // The narrow reads that it was widened from may well fit.
             self.refused_widening.insert(watch.account.clone(), Instant::now());
             return self.remove_watch(id);
         }
-        let Some((quota, _)) = watch.allowance() else { return };
+        let Some(quota) = watch.payer().map(|charge| charge.quota.clone()) else { return };
         (watch.store, watch.charge) = Default::default();
         // It keeps its permit, so that the limit on watches bounds these too.
         if let Some((task, _)) = &watch.task {
             task.abort();
         }
-        (watch.status, watch.overflowed) = (Status::OverQuota(quota), Some(Instant::now()));
+        watch.status = Status::OverQuota(quota, Instant::now());
         self.reset_views(id, "a watch passed its module's cacheSize", |_| true);
     }
 
     pub fn set_status(&mut self, id: WatchId, status: Status) {
-        let Some(watch) = self.watches.get_mut(&id).filter(|watch| watch.overflowed.is_none()) else { return };
+        let Some(watch) = self.watches.get_mut(&id).filter(|watch| !watch.is_over_quota()) else { return };
         let before = std::mem::replace(&mut watch.status, status.clone());
         let same_failure = |error: &ReadError| matches!(&before, Status::Failed(old) if std::mem::discriminant(old) == std::mem::discriminant(error));
         match &status {
@@ -376,14 +353,15 @@ impl State {
         let moves: Vec<_> = synced().filter_map(|(id, watch)| Some((*id, *wider(watch)?.0))).collect();
         moves.into_iter().for_each(|(narrow, wide)| self.merge(narrow, wide));
 
-        let is_due = |watch: &Watch| watch.overflowed.is_some_and(|time| time.elapsed() >= RETRY_OVERFLOW);
+        let is_due = |it: &Watch| matches!(it.status, Status::OverQuota(_, since) if since.elapsed() >= RETRY_OVERFLOW);
         for id in Vec::from_iter(self.watches.iter().filter(|(_, watch)| is_due(watch)).map(|(id, _)| *id)) {
             self.remove_watch(id);
         }
         self.projections.retain(Projection::is_shared);
         self.refused_widening.retain(|_, refused| refused.elapsed() < RETRY_WIDENING);
         // One with no task is filled by the host, and could not be listed again.
-        self.watches.retain(|_, it| it.task.is_none() || !it.views.is_empty() || it.last_used.elapsed() < LINGER);
+        let lingers = |watch: &Watch| watch.last_used.is_some_and(|time| time.elapsed() < LINGER);
+        self.watches.retain(|_, watch| watch.task.is_none() || !watch.views.is_empty() || lingers(watch));
         for watch in self.watches.values_mut() {
             watch.store.sweep(|index_key| watch.views.uses(index_key));
         }

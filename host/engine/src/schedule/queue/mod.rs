@@ -31,7 +31,7 @@ pub struct Ticket {
     pub subject: SubjectId,
     pub cause: Cause,
     pub waited: Duration,
-    /// Cancelled when an outside cause wakes the subject during this run.
+    /// Cancelled when an outside cause wakes the subject during this run, or the module stops.
     pub superseded: CancellationToken,
     pub work: WorkGuard,
 }
@@ -51,6 +51,7 @@ struct Subjects {
     singleton: Vec<bool>,
     never_run: Vec<usize>,
     work: WorkCount,
+    stopping: CancellationToken,
 }
 
 #[derive(Default)]
@@ -81,10 +82,10 @@ impl Entry {
 
 impl Queue {
     /// `singleton` says for each reconciler whether it is one.
-    pub fn new(singleton: Vec<bool>, work: WorkCount) -> Self {
+    pub fn new(singleton: Vec<bool>, work: WorkCount, stopping: CancellationToken) -> Self {
         let (entries, ready, delayed, backlog, successor) = Default::default();
         let never_run = vec![0; singleton.len()];
-        let subjects = Subjects { entries, ready, delayed, backlog, successor, singleton, never_run, work };
+        let subjects = Subjects { entries, ready, delayed, backlog, successor, singleton, never_run, work, stopping };
         Self { subjects: Mutex::new(subjects), changed: Notify::new() }
     }
 
@@ -289,7 +290,8 @@ impl Subjects {
         let subject = self.backlog.pop(self.ready.is_empty()).or_else(|| self.ready.pop_front())?;
         let entry = self.entries.get_mut(&subject)?;
         let Wake { cause, at, work } = entry.schedule.start()?;
-        let superseded = entry.run.insert(Box::default()).superseded.clone();
+        let superseded = self.stopping.child_token();
+        entry.run = Some(Box::new(Run { superseded: superseded.clone(), ..Run::default() }));
         Some(Ticket { subject, cause, waited: at.elapsed(), superseded, work: work? })
     }
 

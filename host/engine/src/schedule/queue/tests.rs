@@ -6,7 +6,7 @@ use crate::schedule::Pause;
 
 fn queue_of(name: &str) -> (Queue, SubjectId, WorkCount) {
     let work = WorkCount { engine: tokio::sync::watch::Sender::new(0), module: Default::default() };
-    let (queue, key) = (Queue::new(vec![false], work.clone()), Key::new(None, name));
+    let (queue, key) = (Queue::new(vec![false], work.clone(), CancellationToken::new()), Key::new(None, name));
     queue.set_member(0, 0, &key, true);
     (queue, SubjectId { reconciler: 0, key }, work)
 }
@@ -55,7 +55,7 @@ async fn after_a_swap_a_subject_that_changed_passes_the_settled_ones() {
     }
     let change = |name| old.wake(&SubjectId { reconciler: 0, key: Key::new(None, name) }, Trigger::Timer);
     change("e");
-    let new = std::sync::Arc::new(Queue::new(vec![false], work));
+    let new = std::sync::Arc::new(Queue::new(vec![false], work, CancellationToken::new()));
     old.hand_over(&new, vec![Some(0)]);
     change("d");
 
