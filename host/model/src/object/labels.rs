@@ -1,10 +1,16 @@
 //! An object's labels, packed, because there is one set for every cached object and selectors scan thousands.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+use super::pool::Pool;
+
+static SETS: LazyLock<Mutex<Pool<Labels>>> = LazyLock::new(|| Pool::new(Labels::bytes).into());
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "BTreeMap<String, String>")]
 pub struct Labels {
     /// Each key, and then its value.
@@ -13,7 +19,7 @@ pub struct Labels {
     spans: Box<[Span]>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Span {
     key: usize,
     value: usize,
@@ -25,6 +31,16 @@ impl Labels {
         let order = |it: &Span| (it.value - it.key).cmp(&key.len()).then_with(|| self.text[it.key..it.value].cmp(key));
         let Span { value, end, .. } = self.spans[self.spans.binary_search_by(order).ok()?];
         Some(&self.text[value..end])
+    }
+
+    /// The one copy for all objects that have these labels, as a workload's pods do.
+    pub(super) fn shared(self) -> Arc<Self> {
+        let mut pool = SETS.lock();
+        pool.get(&self).unwrap_or_else(|| pool.add(self.into()))
+    }
+
+    fn bytes(&self) -> usize {
+        size_of::<Self>() + self.text.len() + size_of_val(&*self.spans)
     }
 }
 

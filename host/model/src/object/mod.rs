@@ -6,12 +6,14 @@ mod labels;
 mod managed_fields;
 mod parts;
 mod path;
+mod pool;
 mod projection;
 mod scalars;
 mod selector;
 mod value_counts;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub use filter::Filter;
 pub use identity::{Account, Key, Kind, ObjectRef, ServedKind};
@@ -40,7 +42,7 @@ pub struct Object {
     pub uid: String,
     /// The resourceVersion, or 0 if the server's is not a number.
     pub version: u64,
-    pub labels: Labels,
+    pub labels: Arc<Labels>,
     /// It has a deletionTimestamp.
     pub deleting: bool,
     /// Begins with [`METADATA_OPENING`].
@@ -71,7 +73,7 @@ impl Object {
             key: Key { namespace, name },
             uid: metadata.get("uid")?.unwrap_or_default(),
             version: version.unwrap_or(0),
-            labels: metadata.get::<BTreeMap<Text, Text>>("labels")?.map(Labels::from).unwrap_or_default(),
+            labels: metadata.get::<BTreeMap<Text, Text>>("labels")?.map(Labels::from).unwrap_or_default().shared(),
             deleting: metadata.get::<Text>("deletionTimestamp")?.is_some(),
             json: [METADATA_OPENING, &head[1..], ",", &tail[1..]].concat().into(),
             managed_fields,
