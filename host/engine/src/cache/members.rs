@@ -64,6 +64,9 @@ impl Snapshot {
         render: impl Fn(&Object) -> String,
         among: Option<&BTreeSet<String>>,
     ) -> serde_json::Result<String> {
+        if self.kept.is_none() {
+            return ValueCounts::of(self.objects.iter().map(|object| render(object)))?.to_json(among);
+        }
         self.answer(render, |Rendering { texts, counts }| {
             let known = counts.take().map_or_else(|| ValueCounts::of(texts.iter().map(|(_, json)| json)), Ok)?;
             counts.insert(known).to_json(among)

@@ -12,7 +12,7 @@ use super::{Listener, Notice, Quota, Snapshot};
 
 pub type ViewId = u64;
 
-/// A list is kept once its earlier reads have rendered this many objects. Fewer are not worth the memory.
+/// A list is kept if its length, times the earlier reads that are still subscribed to it, reaches this.
 const WORTH_KEEPING: usize = 128;
 
 /// What a read asks of one kind.

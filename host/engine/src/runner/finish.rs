@@ -1,5 +1,7 @@
 //! The end of a run: its note, its Events, its entry in the runner's status, and when the subject runs next.
 
+use std::cell::LazyCell;
+
 use kubewright_model::cluster::ApiError;
 use kubewright_model::contract::{Event, FailedWrite, Packed, Priority, Severity, Write};
 use kubewright_model::object::ObjectRef;
@@ -76,11 +78,11 @@ impl Context {
 
         let denials = read_log.denials.len() + usize::from(matches!(planned.result, Err(Failure::Refused(_))));
         self.engine().metrics.denials.get_or_create(&labels(&[("module", &self.label)])).inc_by(denials as u64);
+        let summary = LazyCell::new(|| RunSummary::of(planned, executed, read_log, flip.clone()));
         for hook in self.hooks() {
-            let summary = RunSummary::of(planned, executed, read_log, flip.clone());
             hook.finished(&subject, self.subjects.queue.is_member(id), &summary);
         }
-        let warnings = warnings(planned, executed, read_log, &state.failed_writes, flip);
+        let warnings = warnings(planned, executed, read_log, &state.failed_writes, flip.clone());
         self.update_status(&subject, &warnings, differences);
         if !withheld {
             let due = self.due_events(planned, &executed.outcomes, &warnings, subject.object.as_ref(), read_log);

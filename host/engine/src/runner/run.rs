@@ -181,11 +181,12 @@ impl Context {
             let memory = Arc::new(self.engine().memory.admit(&owner, reserved).await);
             let planned = self.plan(id, &reader, &SubjectState::default(), &memory, keep_plan).await;
             attempts += 1;
-            if !memory.is_stopped() || attempts == DRY_RUN_ATTEMPTS {
+            let was_stopped = memory.is_stopped();
+            drop(memory);
+            if !was_stopped || attempts == DRY_RUN_ATTEMPTS {
                 let executed = self.rehearse(&planned, WriteMemory::default()).await;
                 return (planned, executed, std::mem::take(&mut *reader.read_log.lock()));
             }
-            drop(memory);
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }

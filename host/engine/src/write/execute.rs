@@ -55,7 +55,7 @@ pub struct Execution<'a> {
 pub struct Executed {
     /// One for each step.
     pub outcomes: Vec<WriteOutcome>,
-    /// Background writes were dropped, because another plan is on its way.
+    /// Background writes were dropped, because another plan is on its way or the module is stopping.
     pub was_cut_short: bool,
     /// The server changed an applied value, and one more apply must record that in the stamp.
     pub needs_another_run: bool,

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use kubewright_engine::RunnerConfig;
-use kubewright_model::contract::{Ask, Collection, Query};
+use kubewright_model::contract::{Ask, Collection, Grant, Query};
+use kubewright_model::core_kinds::LAST_APPLIED;
 use kubewright_model::object::{Filter, Kind, Path, Projection};
 use kubewright_offline::testing::{Faults, FnGuest};
 use serde_json::{Value, json};
@@ -149,5 +150,33 @@ async fn a_missing_kind_is_reported_unless_the_module_only_integrates_with_it() 
         pass(1).await;
         assert_eq!(runner.status().unlisted.contains_key("widgets"), reported);
         assert!(runner.has_run_every_subject());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn modules_that_share_a_long_list_each_see_what_their_own_grants_show() {
+    let world = World::new();
+    for index in 0..200 {
+        let annotations = json!({"open": "a", LAST_APPLIED: "b"});
+        world.put(&config_map(&index.to_string()), json!({"metadata": {"annotations": annotations}})).await;
+    }
+    let (engine, mut runners) = (world.engine().await, Vec::new());
+    let annotations = || vec![Path::new(&["metadata", "annotations"])];
+    for is_limited in [false, false, true, false, true] {
+        let (seen, note) = Log::new();
+        let guest = FnGuest::new("lister", vec![singleton("one")], move |call| {
+            let (note, projection) = (note.clone(), Projection::new(annotations()));
+            async move {
+                let query = Query { projection, ..Query::new(Collection::Objects(config_maps())) };
+                note(call.ask(Ask::List(query)).await?.to_string().matches(LAST_APPLIED).count());
+                plan([])
+            }
+        });
+        let mut config = RunnerConfig::trusting(guest.into_module());
+        let limited = Grant { fields: Some(annotations()), ..config.permissions.asked[0].clone() };
+        config.permissions.granted = is_limited.then(|| vec![limited]);
+        runners.push(start_on(&engine, config));
+        pass(1).await;
+        assert_eq!(seen.take(), [if is_limited { 0 } else { 200 }]);
     }
 }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use kubewright_engine::RunnerConfig;
 use kubewright_engine::write::Fence;
-use kubewright_model::contract::{Collection, Consistency, Dependency, Operation, Query, Write};
+use kubewright_model::contract::{Collection, Consistency, Dependency, Operation, Priority, Query, Write};
 use kubewright_model::object::{Path, Projection};
-use kubewright_offline::testing::FnGuest;
+use kubewright_offline::testing::{Faults, FnGuest};
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -100,4 +100,26 @@ async fn nothing_is_written_before_a_lease_is_held_or_after_it_runs_out() {
     world.delete(&config_map("a")).await;
     pass(60).await;
     assert_eq!(world.written(), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_lets_the_write_in_flight_land_and_starts_no_other() {
+    for priority in [Priority::Urgent, Priority::Normal, Priority::Background] {
+        let world = World::new();
+        let guest = FnGuest::new("busy", vec![singleton("one")], move |_| async move {
+            let write = |index: usize| apply(config_map(&index.to_string()), json!({"data": {"a": "b"}}));
+            plan((0..5).map(|index| Write { priority, ..write(index) }))
+        });
+        let mut config = RunnerConfig::trusting(guest.into_module());
+        (config.limits.concurrent_writes, config.limits.concurrent_urgent_writes) = (1, 1);
+        world.network.set_faults(Faults { delay: Duration::from_secs(1), ..Faults::default() });
+        let runner = start_on(&world.engine().await, config);
+        while runner.write_load().in_flight == 0 {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        runner.stop().await;
+        assert!(world.get(&config_map("0")).await.is_object());
+        pass(60).await;
+        assert_eq!(world.written(), ["0"], "{priority:?}");
+    }
 }

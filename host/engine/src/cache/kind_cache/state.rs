@@ -99,7 +99,7 @@ pub struct State {
     kind: Arc<ServedKind>,
     pub watches: BTreeMap<WatchId, Watch>,
     views: HashMap<ViewId, View>,
-    view_ids: HashMap<Arc<Form>, HashMap<Place, ViewId>>,
+    view_ids: HashMap<Arc<Form>, BTreeMap<Place, ViewId>>,
     /// Forms that differ in their selectors often have the same one.
     projections: HashSet<Projection>,
     last_id: u64,
@@ -151,8 +151,8 @@ impl State {
         view.position_of(subscriber).map(|position| view.subscribers.remove(position));
         match view.subscribers.len() {
             0 => shrink(&mut self.view_ids, &view.form, |ids| ids.remove(&view.place).is_some() && ids.is_empty()),
-            // Most views have two subscribers only while their subject runs again.
-            1 => return view.subscribers.shrink_to_fit(),
+            // Nobody is charged for spare room, and most views have two subscribers only while their subject runs.
+            left if view.subscribers.capacity() > 3 * left => return view.subscribers.shrink_to_fit(),
             _ => return,
         }
         self.detach(id);
