@@ -108,7 +108,14 @@ fn a_module_judges_what_it_asks_for_and_fails_open(plane: &ControlPlane) {
     court.wait_until_judging();
     let refusal = court.copier.maps.try_patch("judged", json!({"data": {"verdict": "deny"}})).unwrap_err();
     assert!(refusal.message.contains("told to deny"), "{refusal:?}");
-    assert_eq!([court.update("allow"), court.update("trap")], [200, 200]);
+    for verdict in ["allow", "trap"] {
+        // An update starts from the server's watch cache, and is judged twice if that is behind. This read waits for it.
+        let version = court.copier.maps.field("judged", "/metadata/resourceVersion");
+        let path =
+            format!("/api/v1/namespaces/verdicts/configmaps/judged?resourceVersion={}", version.as_str().unwrap());
+        plane.api().try_request("GET", &path, None).unwrap();
+        assert_eq!(court.update(verdict), 200);
+    }
     assert_eq!([judged(&host, "allow"), judged(&host, "error")], [1.0, 1.0]);
     let rule = json!({"apiGroups": [""], "apiVersions": ["*"], "resources": ["configmaps"], "operations": ["UPDATE"], "scope": "*"});
     assert_eq!(court.webhook("/rules"), json!([rule]));
