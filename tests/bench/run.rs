@@ -80,6 +80,7 @@ fn run_controller(
         let cpu = controller.cpu_seconds();
         workload.verify(&api).map(|()| cpu)
     });
+    let converged_in = Timestamp::now().duration_since(started).unsigned_abs();
     let mut recording = Recording { converging: stage.audit.requests().to_vec(), ..Recording::default() };
     add_convergence(&recording.converging, started, &mut figures);
     figures.add("Converge: CPU, s", cpu);
@@ -110,15 +111,16 @@ fn run_controller(
     figures.add("Anonymous memory at the end, MiB", controller.mebibytes("RssAnon"));
     figures.add("Peak RSS, MiB", controller.mebibytes("VmHWM"));
     drop(controller);
-    restart(&mut command, &mut stage, &mut figures);
+    restart(&mut command, &mut stage, converged_in, &mut figures);
     recording
 }
 
 /// What a new process spends on a cluster in which nothing is left to do.
-fn restart(command: &mut Command, stage: &mut Stage, figures: &mut Column) {
+fn restart(command: &mut Command, stage: &mut Stage, converged_in: Duration, figures: &mut Column) {
     let writes = stage.audit.write_count();
     let mut controller = Controller::start(command, stage);
-    controller.wait_until_quiet(&mut stage.audit, QUIET_WHEN_CONVERGED);
+    // A controller is also quiet while it waits for its first list, which takes seconds on a large cluster.
+    controller.wait_until_quiet(&mut stage.audit, QUIET_WHEN_CONVERGED.max(converged_in / 10));
     figures.add("Restart: CPU, s", controller.cpu_seconds());
     figures.add("Restart: write requests", (stage.audit.write_count() - writes) as f64);
 }
