@@ -117,6 +117,18 @@ impl Objects {
         unless_absent(self.try_delete(name));
     }
 
+    /// Deletes the object, and never past a finalizer. A plain delete overlooks one that is added while it runs.
+    #[track_caller]
+    pub fn delete_heeding_finalizers(&self, name: &str) {
+        while let Some(object) = self.get(name) {
+            let options = json!({"preconditions": {"resourceVersion": object["metadata"]["resourceVersion"]}});
+            match self.api.try_request("DELETE", &self.path(name), Some(("application/json", &options))) {
+                Err(Refusal { code: 409, .. }) => {}
+                answer => return drop(unless_absent(answer)),
+            }
+        }
+    }
+
     /// Deletes every object that [`Self::list`] gives. A namespaced kind needs [`Self::within`].
     #[track_caller]
     pub fn delete_all(&self) {

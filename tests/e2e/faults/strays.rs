@@ -47,7 +47,14 @@ impl Fixture {
 }
 
 pub fn register(suite: &mut Suite) {
-    suite.group(start, tests![a_create_lands_after_the_last_look, a_resource_goes_without_its_finalizer]);
+    suite.group(
+        start,
+        tests![
+            a_create_lands_after_the_last_look,
+            a_resource_goes_without_its_finalizer,
+            a_resource_that_is_deleted_at_once_leaves_none
+        ],
+    );
 }
 
 fn start() -> Fixture {
@@ -127,4 +134,18 @@ fn a_resource_goes_without_its_finalizer(fixture: &Fixture) {
     fixture.resources(names[0]).delete(names[0]);
     eventually_eq("the Secrets", || secrets.names(), &names[1..]);
     secrets.delete_all();
+}
+
+fn a_resource_that_is_deleted_at_once_leaves_none(fixture: &Fixture) {
+    for index in 0..40 {
+        let name = format!("global-brief-{index}");
+        fixture.want(&name, "LimitRange");
+        // These reads spread the deletions over the steps of the first pass.
+        (0..index % 20).for_each(|_| drop(fixture.resources(&name).get(&name)));
+        fixture.resources(&name).delete_heeding_finalizers(&name);
+    }
+    let is_brief = |name: &String| name.starts_with("global-brief");
+    eventually("the resources to go", || !fixture.resources("global").names().iter().any(is_brief));
+    fixture.host.wait_idle();
+    assert_eq!(Vec::from_iter(fixture.objects("LimitRange").names().into_iter().filter(is_brief)), [""; 0]);
 }

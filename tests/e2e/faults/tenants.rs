@@ -77,7 +77,7 @@ impl Tenants {
             }
             (6 | 7, _, Some(name)) => self.put_resource(name, kind, fresh),
             (_, _, Some(name)) if self.resources.len() == MOST => {
-                self.api.objects(CAPSULE, kind_of(&name)).within(HOME).delete(&name);
+                self.api.objects(CAPSULE, kind_of(&name)).within(HOME).delete_heeding_finalizers(&name);
                 self.resources.remove(&name);
             }
             _ => self.put_resource(format!("{}-{fresh}", random.choice(["global", "local"]).unwrap()), kind, fresh),
