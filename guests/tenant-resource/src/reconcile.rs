@@ -96,20 +96,27 @@ fn missing_account(pass: &Pass) -> Result<Option<Problem>> {
     }
 }
 
+/// The server goes through with a delete that began before the finalizer came. So that is a write of its own: the
+/// record, which follows it and comes before every replica, then finds the resource gone.
+fn add_finalizer(pass: &Pass, after: Option<WriteId>, plan: &mut Plan) -> Option<WriteId> {
+    if has_finalizer(pass) || is_finalizer_removed(pass) {
+        return None;
+    }
+    let mut held = pass.resource.metadata.finalizers.clone();
+    held.push(finalizers(pass.owner.kind)[0].into());
+    let patch = Write::merge_patch(pass.owner.reference(), json!({"metadata": {"finalizers": held}}));
+    Some(plan.write(patch.after_end(after)))
+}
+
 /// What a resource records on itself before it writes any replica.
 fn bookkeeping(pass: &Pass, ledger: Ledger, record: Record) -> Write {
     let metadata = &pass.resource.metadata;
-    let mut held = metadata.finalizers.clone();
-    if !has_finalizer(pass) && !is_finalizer_removed(pass) {
-        held.push(finalizers(pass.owner.kind)[0].into());
-    }
     let annotations = json!({
         LEDGER: ledger.into_annotation(metadata.generation),
         RECORD: record.into_annotation(&metadata.uid),
         REQUESTED_AT: null,
     });
-    let held = Some(held).filter(|held| !held.is_empty());
-    Write::merge_patch(pass.owner.reference(), json!({"metadata": {"finalizers": held, "annotations": annotations}}))
+    Write::merge_patch(pass.owner.reference(), json!({"metadata": {"annotations": annotations}}))
 }
 
 /// The replicas do not depend on the anchor, so they go on without one.
@@ -128,7 +135,8 @@ fn pause(pass: &Pass, obstacle: Option<Problem>) -> Plan {
     let mut plan = Plan::new();
     let anchored = plan_anchor(pass, &mut plan).unwrap_or_default();
     let ledger = Ledger { awaits: [].into(), ..pass.ledger.clone() };
-    plan.write(bookkeeping(pass, ledger, pass.record.carried_over()).after_end(anchored));
+    let finalized = add_finalizer(pass, anchored, &mut plan);
+    plan.write(bookkeeping(pass, ledger, pass.record.carried_over()).after_end(anchored).after(finalized));
     report::paused(pass, obstacle, &mut plan);
     plan
 }
@@ -148,6 +156,8 @@ fn replicate(pass: &Pass) -> (Plan, bool) {
 
     let mut draft = Draft { plan: Plan::new(), record: survey.record(pass), outcome };
     let anchored = plan_anchor(pass, &mut draft.plan).map_err(|problem| draft.outcome.warn(problem));
+    let anchored = anchored.unwrap_or_default();
+    let finalized = add_finalizer(pass, anchored, &mut draft.plan);
     // The record goes first, but is known only once all else is planned.
     let recorded = draft.plan.write(Write::merge_patch(pass.owner.reference(), json!({})));
     let applies = replicas::apply(pass, &survey, &mut desired, recorded, &mut draft);
@@ -160,7 +170,7 @@ fn replicate(pass: &Pass) -> (Plan, bool) {
         && outcome.is_all_in_place()
         && ledger.kinds == pass.ledger.kinds
         && record.coverage == Coverage::Whole;
-    plan.writes[recorded.0 as usize] = bookkeeping(pass, ledger, record).after_end(anchored.unwrap_or_default());
+    plan.writes[recorded.0 as usize] = bookkeeping(pass, ledger, record).after_end(anchored).after(finalized);
     report::publish(pass, &outcome, &mut plan);
     (plan, is_conclusive)
 }
