@@ -102,9 +102,8 @@ fn add_finalizer(pass: &Pass, after: Option<WriteId>, plan: &mut Plan) -> Option
     if has_finalizer(pass) || is_finalizer_removed(pass) {
         return None;
     }
-    let mut held = pass.resource.metadata.finalizers.clone();
-    held.push(finalizers(pass.owner.kind)[0].into());
-    let patch = Write::merge_patch(pass.owner.reference(), json!({"metadata": {"finalizers": held}}));
+    let (held, ours) = (&pass.resource.metadata.finalizers, finalizers(pass.owner.kind)[0]);
+    let patch = Write::add_finalizer(pass.owner.reference(), held, ours)?;
     Some(plan.write(patch.after_end(after)))
 }
 
