@@ -29,6 +29,14 @@ fn parent(consistency: Consistency, called: Arc<dyn Fn(()) + Send + Sync>) -> Fn
     })
 }
 
+async fn world_of_subjects(count: usize) -> World {
+    let world = World::new();
+    for index in 0..count {
+        world.put(&config_map(&index.to_string()), json!({"metadata": {"labels": {"subject": ""}}})).await;
+    }
+    world
+}
+
 fn slow_world(seed: u64) -> World {
     let world = World::seeded(seed);
     world.network.set_faults(Faults { delay: Duration::from_millis(40), ..Faults::default() });
@@ -126,10 +134,7 @@ async fn a_shadow_does_not_take_an_unlabelled_object_for_an_absent_one() {
 async fn plans_are_not_made_long_before_they_can_be_written_unless_they_have_priorities() {
     const SUBJECTS: usize = 40;
     for (priority, is_held_back) in [(Priority::Normal, true), (Priority::Background, false)] {
-        let (world, (calls, called)) = (World::new(), Log::new());
-        for index in 0..SUBJECTS {
-            world.put(&config_map(&index.to_string()), json!({"metadata": {"labels": {"subject": ""}}})).await;
-        }
+        let (world, (calls, called)) = (world_of_subjects(SUBJECTS).await, Log::new());
         let guest = FnGuest::new("many", vec![each("all", "subject")], move |call| {
             called(());
             async move {
@@ -170,10 +175,7 @@ async fn a_small_plan_does_not_wait_for_many_large_ones() {
 async fn a_run_that_follows_an_urgent_write_waits_for_those_of_other_subjects() {
     const SUBJECTS: usize = 20;
     for (priority, waits) in [(Priority::Urgent, true), (Priority::Normal, false)] {
-        let (world, (calls, called)) = (World::new(), Log::new());
-        for index in 0..SUBJECTS {
-            world.put(&config_map(&index.to_string()), json!({"metadata": {"labels": {"subject": ""}}})).await;
-        }
+        let (world, (calls, called)) = (world_of_subjects(SUBJECTS).await, Log::new());
         let guest = FnGuest::new("many", vec![each("all", "subject")], move |call| {
             let called = called.clone();
             async move {
