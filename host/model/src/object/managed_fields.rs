@@ -63,8 +63,11 @@ mod tests {
 
     #[test]
     fn any_value_comes_back_to_the_byte() {
-        let usual = r#"[{"manager":"é", "fieldsV1": {"f:a":{}},"time":"t"},{},{"time":null},{"time":"u","fieldsV1":{"f:a":{}}}]"#;
-        for json in [usual, "[]", "null", "[1]", r#"[[{"a":1}]]"#, r#"{"fieldsV1":{}}"#, r#"[{"time":1,"time":2}]"#] {
+        let usual =
+            r#"[{"manager":"é", "fieldsV1": {"f:a":{}},"time":"t"},{},{"fieldsV1":null},{"fieldsV1":{"f:a":{}}}]"#;
+        let odd = ["[]", "null", "[1]", r#"[[{"a":1}]]"#, r#"{"fieldsV1":{}}"#, r#"[{"fieldsV1":1,"fieldsV1":2}]"#];
+        let times = [r#"[{"time":"t"},{"time":null},{"time":"u","fieldsV1":{}}]"#, r#"[{"time":1,"time":2}]"#];
+        for json in [usual].into_iter().chain(odd).chain(times) {
             let (held, mut again) = (ManagedFields::new(json), String::new());
             held.push_to(&mut again);
             assert_eq!((&*again, held.size()), (json, json.len()));
