@@ -13,7 +13,7 @@ use super::gate::{Gate, Permit, Place};
 use super::stamp::Changes;
 use super::{Fence, Step, WriteOutcome};
 use crate::cache::KindCache;
-use crate::retry::patiently;
+use crate::retry::persistently;
 
 /// How often a request is tried while the server answers 429.
 const THROTTLED_ATTEMPTS: usize = 4;
@@ -87,7 +87,7 @@ impl Writer {
         // A conflict over a target that keeps changing would hide what the server makes of the write.
         let mutation = Mutation { precondition: Precondition::None, ..mutation };
         let _connection = self.connections.acquire().await;
-        patiently(self.cluster.dry_run(&mutation)).await.map_err(|error| hide_sent_values(error, &mutation))
+        persistently(|| self.cluster.dry_run(&mutation)).await.map_err(|error| hide_sent_values(error, &mutation))
     }
 
     pub(super) async fn conclude(

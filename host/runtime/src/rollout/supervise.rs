@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use kubewright_engine::{Engine, Fault, Subject, true_conditions};
+use kubewright_engine::{Engine, Fault, Subject, persistently, true_conditions};
 use kubewright_model::object::{Account, ObjectRef};
 use tokio::time::Instant;
 
@@ -19,7 +19,7 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 const STALL: Duration = Duration::from_secs(30);
 const CONCURRENT_READS: usize = 16;
 
-/// A request got no answer, so nothing can be judged now.
+/// A request got no answer, even when it was repeated, so nothing can be judged now.
 struct Outage;
 
 struct Supervision<'a> {
@@ -177,7 +177,7 @@ impl Supervision<'_> {
     /// From the server, because the cache goes on answering through an outage. `None` if the object is gone or going.
     async fn conditions_of(&self, ObjectRef { kind, key }: &ObjectRef) -> Result<Option<Vec<&'static str>>, Outage> {
         let Ok(served) = self.engine.cache.catalog().map_err(|_| Outage)?.resolve(kind) else { return Ok(None) };
-        let object = match self.engine.cluster.get(&served, key, self.account).await {
+        let object = match persistently(|| self.engine.cluster.get(&served, key, self.account)).await {
             Ok(object) => object.map(Into::into),
             // The right to list and watch a kind does not include the right to get it.
             Err(error) if error.code == 403 => self.engine.cache.peek(kind, key),

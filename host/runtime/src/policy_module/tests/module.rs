@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use kubewright_model::contract::{CallError, Collection, Guest, Note, Operation, Plan, Reconciler, Write};
-use kubewright_model::object::{Key, Kind, ObjectRef};
+use kubewright_model::contract::{
+    Ask, CallError, Collection, Consistency, Guest, Note, Operation, Plan, Query, Reconciler, Write,
+};
+use kubewright_model::object::{Filter, Key, Kind, ObjectRef};
 use kubewright_offline::testing::{Call, FnGuest};
 use serde_json::{Value, json};
 
@@ -93,6 +95,10 @@ async fn reconcile(call: Call) -> Result<Plan, CallError> {
         "trap" => return Err(CallError::Trapped("told to".into())),
         "error" => return Err(CallError::Failed("told to".into())),
         "hang" => std::future::pending().await,
+        "live" => {
+            let query = Query { consistency: Consistency::Live, ..Query::new(Collection::Objects(deployments())) };
+            call.ask(Ask::Get(Query { filter: Filter::key(&target.key), ..query })).await?;
+        }
         "idle" => writes.clear(),
         "delete" => writes = vec![Write::new(target.clone(), Operation::Delete)],
         "zero" => writes.push(patch(json!({"spec": {"replicas": 0}}))),

@@ -138,6 +138,20 @@ async fn trouble_that_passes_or_is_not_the_versions_rolls_nothing_back() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_server_that_fails_one_request_in_five_holds_up_no_verdict() {
+    fastrand::seed(1);
+    for (image, outcome, left) in [("v2", "Complete", "v2"), ("broken", "RolledBack", "v1")] {
+        let (world, host) = World::settled(SUBJECTS).await;
+        host.set_loss(0.1);
+        let settings = json!({"image": image, "wrong": "live"});
+        world.patch(json!({"spec": {"settings": settings, "rollout": {"pause": "30s"}}})).await;
+        pass(150_000).await;
+        assert_eq!(world.outcomes().await, [outcome, "Complete"]);
+        assert_eq!(world.with("image", left).await.len(), SUBJECTS);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_edit_during_the_waves_goes_back_unless_it_is_to_the_same_version() {
     let (world, _host) = World::settled(SUBJECTS).await;
     world.patch(json!({"spec": {"settings": {"image": "v2"}, "rollout": {"pause": "1h"}}})).await;

@@ -246,7 +246,12 @@ impl Host {
     }
 
     pub fn set_reachable(&self, reachable: bool) {
-        self.network.set_faults(Faults { failure: if reachable { 0.0 } else { 1.0 }, ..LATENCY });
+        self.set_loss(if reachable { 0.0 } else { 1.0 });
+    }
+
+    /// The chance that a request is lost, and again that its reply is.
+    pub fn set_loss(&self, failure: f64) {
+        self.network.set_faults(Faults { failure, ..LATENCY });
     }
 
     pub fn phase(&self) -> String {
