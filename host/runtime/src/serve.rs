@@ -13,6 +13,8 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::ring::kx_group;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
@@ -97,10 +99,17 @@ pub fn text(status: StatusCode, line: impl std::fmt::Display) -> Reply {
     respond(status, "text/plain; charset=utf-8", format!("{line}\n"))
 }
 
-/// Chooses the cryptography for every TLS client and server. Later calls do nothing.
-pub(crate) fn install_tls_provider() {
+/// The cryptography of every TLS client and server.
+pub(crate) fn tls_provider() -> CryptoProvider {
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but aws-lc-rs needs minutes more to build")]
-    rustls::crypto::ring::default_provider().install_default().ok();
+    let ring = rustls::crypto::ring::default_provider();
+    // In Go's order. rustls puts P-384 first, which costs both ends many times as much for each connection.
+    CryptoProvider { kx_groups: vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1], ..ring }
+}
+
+/// Later calls do nothing.
+pub(crate) fn install_tls_provider() {
+    tls_provider().install_default().ok();
 }
 
 #[cfg(test)]

@@ -36,7 +36,7 @@ impl ServingCertificate {
         let chain = chain.ok().context("the certificate is not PEM")?;
         // A parse error could quote the key, so it is dropped.
         let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).ok().context("the private key is not PEM")?;
-        let certified = CertifiedKey::from_der(chain, key, &super::server::cryptography());
+        let certified = CertifiedKey::from_der(chain, key, &crate::serve::tls_provider());
         *self.0.write() = Some(Arc::new(certified.context("the certificate and its key are no usable pair")?));
         Ok(())
     }

@@ -11,7 +11,6 @@ use kubewright_engine::{Exemptions, Response};
 use kubewright_model::contract::{Verdict, Webhook};
 use kubewright_model::json::without_reserved_key;
 use rustls::ServerConfig;
-use rustls::crypto::CryptoProvider;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
@@ -19,7 +18,7 @@ use tokio_rustls::TlsAcceptor;
 use super::certificates::ServingCertificate;
 use super::registration::route;
 use crate::running::RunningModules;
-use crate::serve::{Reply, respond, text};
+use crate::serve::{Reply, respond, text, tls_provider};
 
 /// Room for an object and its old version, each of the 3 MiB that the API server takes.
 const MAX_REVIEW_BYTES: usize = 7 << 20;
@@ -30,13 +29,8 @@ const DEADLINE: Duration = Duration::from_secs(30);
 /// The API server sends a review at once, so a sender that trickles one must not keep its room.
 const BODY_DEADLINE: Duration = Duration::from_secs(5);
 
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but kube uses it, and one provider is enough")]
-pub fn cryptography() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
 pub fn acceptor(presented: Arc<ServingCertificate>) -> Result<TlsAcceptor, rustls::Error> {
-    let config = ServerConfig::builder_with_provider(cryptography().into()).with_safe_default_protocol_versions()?;
+    let config = ServerConfig::builder_with_provider(tls_provider().into()).with_safe_default_protocol_versions()?;
     Ok(Arc::new(config.with_no_client_auth().with_cert_resolver(presented)).into())
 }
 
