@@ -97,7 +97,9 @@ impl Context {
         let writer =
             Arc::new(Writer::new(engine.cluster.clone(), connections, &limits, fence.clone(), stopping.clone()));
         let dropped_events = engine.metrics.dropped_events.get_or_create(&labels(&[("module", &label)])).clone();
-        let (events, event_delivery) = EventSender::new(&name, &label, dropped_events, writer.clone());
+        // Events wait behind the writes, so one change may queue one for every subject. No budget covers their memory.
+        let room = if permissions.third_party { 4096 } else { 65_536 };
+        let (events, event_delivery) = EventSender::new(&name, &label, room, dropped_events, writer.clone());
         // By label, so that a candidate cannot spend what the enforcing version needs.
         let kept = engine.kept_for(&label);
         let keeps_reads = observer.as_ref().is_some_and(|observer| observer.needs_reads());

@@ -25,8 +25,6 @@ use super::gate::Place;
 use super::stamp::short_hash;
 use crate::work::WorkGuard;
 
-/// Events waiting to be sent, for each module. More are dropped, and tried again with the subject's next plan.
-const QUEUE: usize = 4096;
 const CONCURRENCY: usize = 4;
 const ATTEMPTS: usize = 4;
 /// The API server's limits.
@@ -126,14 +124,15 @@ enum Novelty {
 
 impl EventSender {
     /// The future does the sending, and ends soon after the writer has been told to stop. `label` is the module's name
-    /// in logs, and `dropped` counts the Events that are lost.
+    /// in logs. `dropped` counts the Events that are lost, as are those that find `room` others waiting.
     pub fn new(
         module: &str,
         label: &str,
+        room: usize,
         dropped: Counter,
         writer: Arc<Writer>,
     ) -> (Self, impl Future<Output = ()> + Send + use<>) {
-        let (queue, mut jobs) = mpsc::channel(QUEUE);
+        let (queue, mut jobs) = mpsc::channel(room);
         let losses = Arc::new(Losses { label: label.to_owned(), count: dropped, logged_at: Mutex::default() });
         let unsent = TaskTracker::new();
         unsent.close();
@@ -192,7 +191,7 @@ impl EventSender {
                 _guards: (busy.clone(), self.unsent.token()),
             };
             if let Err(TrySendError::Full(mut job)) = self.queue.try_send(job) {
-                job.loss = Some(format!("{QUEUE} others are waiting"));
+                job.loss = Some(format!("{} others are waiting", self.queue.max_capacity()));
                 memory.current.remove(&name);
             }
         }

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use kubewright_engine::RunnerConfig;
 use kubewright_engine::write::Fence;
-use kubewright_model::contract::{Collection, Consistency, Dependency, Operation, Priority, Query, Write};
+use kubewright_model::contract::{
+    Collection, Consistency, Dependency, Event, Operation, Plan, Priority, Query, Severity, Write,
+};
 use kubewright_model::object::{Path, Projection};
 use kubewright_offline::testing::{Faults, FnGuest};
 use serde_json::json;
@@ -122,4 +124,19 @@ async fn a_stop_lets_the_write_in_flight_land_and_starts_no_other() {
         pass(60).await;
         assert_eq!(world.written(), ["0"], "{priority:?}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_event_for_each_of_thousands_of_objects_is_sent() {
+    let world = World::new();
+    let guest = FnGuest::new("news", vec![singleton("one")], async |_| {
+        let event = |index: usize| Event {
+            regarding: Some(config_map(&index.to_string())),
+            ..Event::new(Severity::Normal, "Seen", "Look", "it was seen".to_owned())
+        };
+        Ok(Plan { events: (0..5000).map(event).collect(), ..Plan::default() })
+    });
+    let _runner = world.start(guest).await;
+    pass(60).await;
+    assert_eq!(world.event_reasons().len(), 5000);
 }
