@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use futures::future::OptionFuture;
 use kubewright_model::cluster::{ApiError, Scope};
 use kubewright_model::contract::{Answer, Ask, Collection, Consistency, Query, ReadError, Reads, count_in_list};
-use kubewright_model::object::{Account, Filter, Kind, Object};
+use kubewright_model::object::{Account, Filter, Kind, Object, ServedKind};
 use kubewright_model::text::one_line;
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -19,7 +19,7 @@ use super::secrecy::reads_secret_values;
 use super::seen::SeenObjects;
 use crate::cache::{Charge, KindCache, Listener, Lookup, Quota, Reading, Shape, Snapshot, Subscription};
 use crate::check::{Part, PermittedRead};
-use crate::patiently;
+use crate::retry::{patiently, persistently};
 use crate::schedule::{IgnoringOwnWrites, Waker};
 
 /// How many of a call's denials are kept for its report.
@@ -138,29 +138,28 @@ impl Reader {
         result
     }
 
-    /// The kind's cache and the part of the query that may be read. The query's account, or the module's, must exist.
+    /// The part of the query that may be read. The query's account, or the module's, must exist.
     pub async fn permit(
         &self,
-        kind: &Kind,
+        kind: &ServedKind,
         query: &mut Query,
         reading: Reading<'_>,
-    ) -> Result<(Arc<KindCache>, PermittedRead), ReadError> {
+    ) -> Result<PermittedRead, ReadError> {
         let Environment { engine, permissions, .. } = &*self.environment;
-        let kind_cache = engine.cache.kind_cache(kind, reading)?;
-        if !kind_cache.kind().namespaced {
+        if !kind.namespaced {
             (query.filter.namespace, query.filter.namespaces) = (None, None);
         }
         query.filter.validate().map_err(ReadError::Invalid)?;
-        let permitted = permissions.read(kind_cache.kind(), query).map_err(|denial| self.deny(denial.0))?;
+        let permitted = permissions.read(kind, query).map_err(|denial| self.deny(denial.0))?;
         query.account = query.account.take().or_else(|| permissions.account.clone());
         if let Some(account) = &query.account {
             engine.accounts.require_account(account, reading).await?;
             for Part { filter, .. } in &permitted.parts {
-                let access = engine.accounts.require_access(account, kind_cache.kind(), filter).await;
+                let access = engine.accounts.require_access(account, kind, filter).await;
                 access.inspect_err(|_| self.retry_later())?;
             }
         }
-        Ok((kind_cache, permitted))
+        Ok(permitted)
     }
 
     fn deny(&self, cause: String) -> ReadError {
@@ -244,12 +243,13 @@ impl Reader {
         single: bool,
         reading: Reading<'_>,
     ) -> Result<(Snapshot, PermittedRead), ReadError> {
-        let namespaced = self.environment.engine.cache.kind_cache(kind, reading)?.kind().namespaced;
+        let kind_cache = self.environment.engine.cache.kind_cache(kind, reading)?;
+        let namespaced = kind_cache.kind().namespaced;
         if single && query.filter.only_key(namespaced).is_none() {
             let needs = if namespaced { "a namespace and a name" } else { "a name" };
             return Err(ReadError::Invalid(format!("getting a {} needs {needs}", kind.kind)));
         }
-        let (kind_cache, permitted) = self.permit(kind, query, reading).await?;
+        let permitted = self.permit(kind_cache.kind(), query, reading).await?;
         self.hold(query, permitted.parts.len())?;
         let mut parts = Vec::new();
         for Part { filter, projection, .. } in &permitted.parts {
@@ -269,6 +269,11 @@ impl Reader {
         Ok((snapshot, permitted))
     }
 
+    /// A run that fails is tried again as a whole. Other calls, such as a trial's, have no second chance.
+    async fn request<T, F: Future<Output = Result<T, ApiError>>>(&self, send: impl Fn() -> F) -> Result<T, ApiError> {
+        if self.listeners.is_some() { patiently(send()).await } else { persistently(send).await }
+    }
+
     async fn live(
         &self,
         kind_cache: &KindCache,
@@ -279,12 +284,12 @@ impl Reader {
         let quota = self.environment.budgets.quota.as_ref();
         let refuse = |quota: &Quota| self.deny(quota.refusal(&format!("a live read of {}", kind.resource())));
         let objects = match filter.only_key(kind.namespaced) {
-            Some(key) => Vec::from_iter(patiently(cluster.get(kind, &key, account)).await?.map(Arc::new)),
+            Some(key) => Vec::from_iter(self.request(|| cluster.get(kind, &key, account)).await?.map(Arc::new)),
             None => {
                 let _one_list = OptionFuture::from(quota.map(Quota::begin_list)).await;
                 let max_bytes = quota.map_or(usize::MAX, Quota::room);
                 let scope = Scope { max_bytes, ..Scope::new(kind.clone(), filter, account.cloned()) };
-                match (patiently(cluster.list(&scope)).await, quota) {
+                match (self.request(|| cluster.list(&scope)).await, quota) {
                     (Err(error), Some(quota)) if error == ApiError::too_large() => return Err(refuse(quota)),
                     (listing, _) => listing?.objects,
                 }

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::cache::{Cache, Lookup, Reading, Shape};
-use crate::patiently;
+use crate::persistently;
 
 const TRUST_ALLOWED: Duration = Duration::from_secs(30);
 /// Short, so that a new RoleBinding soon takes effect.
@@ -48,7 +48,7 @@ impl Accounts {
         let allowed = match known {
             Some((allowed, _)) => allowed,
             None => {
-                let allowed = patiently(self.cluster.may_read(account, kind, filter)).await?;
+                let allowed = persistently(|| self.cluster.may_read(account, kind, filter)).await?;
                 let mut verdicts = self.reviews.lock();
                 if verdicts.len() == verdicts.capacity() {
                     verdicts.retain(|_, (_, until)| asked < *until);

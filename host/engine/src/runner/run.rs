@@ -17,9 +17,10 @@ use super::{Failure, Mode, Pacing, Report};
 use crate::cache::{Charge, ObjectState, Subscription};
 use crate::call::{PlanCheck, ReadLog, Reader};
 use crate::metrics::labels;
-use crate::retry::{PATIENCE, RETRY_INTERVAL};
 use crate::schedule::{SubjectId, Ticket, Trigger, Waker};
 use crate::write::{EventMemory, Executed, Execution, Step, WriteMemory, WriteOutcome};
+
+const DRY_RUN_ATTEMPTS: usize = 3;
 
 /// What the host keeps of a subject from one run to the next.
 #[derive(Default)]
@@ -171,23 +172,22 @@ impl Context {
 
     /// A run outside the queue, which has no memory of earlier ones and writes nothing.
     pub(super) async fn run_tentatively(&self, id: &SubjectId, keep_plan: bool) -> (Planned, Executed, ReadLog) {
-        let owner = Owner { is_tentative: true, ..self.owner.clone() };
-        let (deadline, mut reserved) = (Instant::now() + PATIENCE, 0);
+        let (owner, mut attempts) = (Owner { is_tentative: true, ..self.owner.clone() }, 0);
+        // It is the first to be stopped when others fill the budget, which says nothing about the module. A later
+        // attempt reserves all that it may need.
         loop {
             let reader = Reader::new(self.environment.clone());
+            let reserved = if attempts == 0 { 0 } else { self.limits.memory_bytes };
             let memory = Arc::new(self.engine().memory.admit(&owner, reserved).await);
             let planned = self.plan(id, &reader, &SubjectState::default(), &memory, keep_plan).await;
-            let (was_stopped, read_log) = (memory.is_stopped(), std::mem::take(&mut *reader.read_log.lock()));
+            attempts += 1;
+            let was_stopped = memory.is_stopped();
             drop(memory);
-            // It is the first to be stopped when others fill the budget. That, like a failed read, says nothing about
-            // the module. A later attempt reserves all that it may need.
-            if was_stopped && reserved == 0 {
-                reserved = self.limits.memory_bytes;
-            } else if Instant::now() >= deadline || !(was_stopped || read_log.outage.is_some()) {
+            if !was_stopped || attempts == DRY_RUN_ATTEMPTS {
                 let executed = self.rehearse(&planned, WriteMemory::default()).await;
-                return (planned, executed, read_log);
+                return (planned, executed, std::mem::take(&mut *reader.read_log.lock()));
             }
-            tokio::time::sleep(RETRY_INTERVAL).await;
+            tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
 

@@ -87,7 +87,8 @@ impl Context {
             let mut query = Query { projection: nothing.clone(), ..Query::new(Collection::Objects(kind.clone())) };
             query.filter.selector = selector.clone();
             let reading = Reading { listener: failures.as_ref(), ..reader.reading(Consistency::Untracked) };
-            let (kind_cache, permitted) = reader.permit(kind, &mut query, reading).await?;
+            let kind_cache = self.engine().cache.kind_cache(kind, reading)?;
+            let permitted = reader.permit(kind_cache.kind(), &mut query, reading).await?;
             for Part { filter, .. } in permitted.parts {
                 let (members, shape) = (listener(list_id), Shape::Projected(nothing.clone()));
                 let lookup = Lookup { account: query.account.clone(), ..Lookup::new(filter, shape) };

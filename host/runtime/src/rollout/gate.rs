@@ -224,7 +224,10 @@ impl RunHook for Shared {
         let is_written = !exists || (run.withheld.is_empty() && (is_complete || was_written));
         state.progress.insert(subject.clone(), (rank, is_written));
 
-        state.errors.remove(subject);
+        // A run that met an outage shows no more that an error has ended than that there is one.
+        if run.outage.is_none() {
+            state.errors.remove(subject);
+        }
         if was_healthy && run.outage.is_none() && !run.awaits_notes {
             for fault in &run.faults {
                 let faults = if fault.kind == FaultKind::Error { &mut state.errors } else { &mut state.faults };

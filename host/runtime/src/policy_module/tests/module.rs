@@ -77,6 +77,10 @@ async fn reconcile(call: Call) -> Result<Plan, CallError> {
     tokio::time::sleep(Duration::from_millis(settings["millis"].as_u64().unwrap_or(1))).await;
     let (annotations, note) =
         (&object["metadata"]["annotations"], call.list(Collection::Notes("census".into()), "").await?);
+    for _ in 0..settings["liveReads"].as_u64().unwrap_or(0) {
+        let query = Query { consistency: Consistency::Live, ..Query::new(Collection::Objects(deployments())) };
+        call.ask(Ask::Get(Query { filter: Filter::key(&key), ..query })).await?;
+    }
     let is_written = annotations["image"] == settings["image"];
     // A wrong is for the subjects in `on`, or for all. `once` delays it until the version's first write has landed.
     let applies = settings["on"].as_array().is_none_or(|names| names.contains(&json!(key.name)))
@@ -95,10 +99,6 @@ async fn reconcile(call: Call) -> Result<Plan, CallError> {
         "trap" => return Err(CallError::Trapped("told to".into())),
         "error" => return Err(CallError::Failed("told to".into())),
         "hang" => std::future::pending().await,
-        "live" => {
-            let query = Query { consistency: Consistency::Live, ..Query::new(Collection::Objects(deployments())) };
-            call.ask(Ask::Get(Query { filter: Filter::key(&target.key), ..query })).await?;
-        }
         "idle" => writes.clear(),
         "delete" => writes = vec![Write::new(target.clone(), Operation::Delete)],
         "zero" => writes.push(patch(json!({"spec": {"replicas": 0}}))),

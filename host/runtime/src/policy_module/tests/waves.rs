@@ -143,12 +143,25 @@ async fn a_server_that_fails_one_request_in_five_holds_up_no_verdict() {
     for (image, outcome, left) in [("v2", "Complete", "v2"), ("broken", "RolledBack", "v1")] {
         let (world, host) = World::settled(SUBJECTS).await;
         host.set_loss(0.1);
-        let settings = json!({"image": image, "wrong": "live"});
+        let settings = json!({"image": image, "liveReads": 2});
         world.patch(json!({"spec": {"settings": settings, "rollout": {"pause": "30s"}}})).await;
         pass(150_000).await;
         assert_eq!(world.outcomes().await, [outcome, "Complete"]);
         assert_eq!(world.with("image", left).await.len(), SUBJECTS);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_does_not_excuse_an_error_from_before_it() {
+    let (world, host) = World::settled(3).await;
+    let settings = json!({"image": "v2", "wrong": "error", "once": "written", "on": [name(0)], "liveReads": 1});
+    world.patch(json!({"spec": {"settings": settings}})).await;
+    world.expect_progress("Verifying").await;
+    pass(1000).await;
+    host.set_reachable(false);
+    pass(30_000).await;
+    host.set_reachable(true);
+    assert!(world.expect("RolledBack").await.contains("it failed"));
 }
 
 #[tokio::test(start_paused = true)]
