@@ -11,14 +11,14 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 /// Each change to a kept list takes time under the kind's lock. After this many with no read, it is given up.
 const MAX_CHANGES: usize = 256;
 
-/// It is there while it fits the budget.
-type KeptRendering = Mutex<Option<(Rendering, OwnedSemaphorePermit)>>;
+/// A rendering, which is there while it fits the budget, and that budget.
+type Kept = (Arc<Mutex<Option<(Rendering, OwnedSemaphorePermit)>>>, Arc<Semaphore>);
 
 #[derive(Clone, Default)]
 pub struct Snapshot {
     /// In key order.
     pub objects: Arc<Vec<Arc<Object>>>,
-    kept: Option<(Arc<KeptRendering>, Arc<Semaphore>)>,
+    kept: Option<Kept>,
 }
 
 /// A view's result, which follows its changes. It is charged to the budget of the module that read it last.
@@ -52,10 +52,10 @@ impl Snapshot {
 
     /// A JSON array. For a snapshot from the cache, `render` must give the lookup's projection.
     pub fn list(&self, render: impl Fn(&Object) -> String) -> String {
-        self.answer(render, |Rendering { texts, .. }| {
-            let items = texts.iter().flat_map(|(_, json)| [",", json]).skip(1);
-            Vec::from_iter(["["].into_iter().chain(items).chain(["]"])).concat()
-        })
+        match &self.kept {
+            Some(kept) => self.answer(kept, render, |it| array(it.texts.iter().map(|(_, json)| json))),
+            None => array(self.objects.iter().map(|object| render(object))),
+        }
     }
 
     /// The counts of the values in that array, as a JSON object.
@@ -64,19 +64,21 @@ impl Snapshot {
         render: impl Fn(&Object) -> String,
         among: Option<&BTreeSet<String>>,
     ) -> serde_json::Result<String> {
-        if self.kept.is_none() {
+        let Some(kept) = &self.kept else {
             return ValueCounts::of(self.objects.iter().map(|object| render(object)))?.to_json(among);
-        }
-        self.answer(render, |Rendering { texts, counts }| {
+        };
+        self.answer(kept, render, |Rendering { texts, counts }| {
             let known = counts.take().map_or_else(|| ValueCounts::of(texts.iter().map(|(_, json)| json)), Ok)?;
             counts.insert(known).to_json(among)
         })
     }
 
-    fn answer<T>(&self, render: impl Fn(&Object) -> String, answer: impl FnOnce(&mut Rendering) -> T) -> T {
-        let Some((kept, budget)) = &self.kept else {
-            return answer(&mut Rendering::default().follow(&self.objects, render));
-        };
+    fn answer<T>(
+        &self,
+        (kept, budget): &Kept,
+        render: impl Fn(&Object) -> String,
+        answer: impl FnOnce(&mut Rendering) -> T,
+    ) -> T {
         let mut kept = kept.lock();
         let mut rendering = kept.take().map(|(last, _)| last).unwrap_or_default().follow(&self.objects, render);
         let result = answer(&mut rendering);
@@ -101,6 +103,12 @@ impl Members {
         self.changes += 1;
         self.changes < MAX_CHANGES
     }
+}
+
+fn array(items: impl Iterator<Item = impl AsRef<str>>) -> String {
+    let mut json = String::from("[");
+    items.enumerate().for_each(|(index, item)| json.extend([if index == 0 { "" } else { "," }, item.as_ref()]));
+    json + "]"
 }
 
 fn take(budget: &Arc<Semaphore>, bytes: usize) -> Option<OwnedSemaphorePermit> {

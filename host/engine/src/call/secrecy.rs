@@ -9,8 +9,8 @@ use crate::write::{Step, WriteOutcome};
 
 /// Whether a read may give a Secret's values, or a copy of them in an annotation.
 pub fn reads_secret_values(query: &Query) -> bool {
-    let annotations = Path::new(&["metadata", "annotations"]);
     let is_telling = |path: &Path| {
+        let annotations = Path::new(&["metadata", "annotations"]);
         path.0.first().is_none_or(|field| field != "metadata")
             || path.contains(&annotations)
             || annotations.contains(path)

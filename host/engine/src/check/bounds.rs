@@ -11,18 +11,11 @@ use super::Denial;
 const GOVERNING_GROUPS: [&str; 4] =
     ["admissionregistration.k8s.io", "coordination.k8s.io", "kubewright.dev", "rbac.authorization.k8s.io"];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
-    /// The module asked for them. They guard against its mistakes.
-    Module,
-    /// They guard against its malice too.
-    Administrator,
-}
-
 #[derive(Clone, Copy)]
 pub struct Bounds<'a> {
     pub grants: &'a [Grant],
-    pub origin: Origin,
+    /// An administrator gave them, so they guard against the module's malice. Its own guard only against its mistakes.
+    pub is_strict: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -33,10 +26,6 @@ pub struct Resource<'a> {
 }
 
 impl<'a> Bounds<'a> {
-    pub fn is_strict(self) -> bool {
-        self.origin == Origin::Administrator
-    }
-
     /// The grants for a verb on a resource, whatever objects they are limited to.
     pub fn allowing(
         self,
@@ -49,8 +38,7 @@ impl<'a> Bounds<'a> {
 
     pub fn allows(self, grant: &Grant, verb: Verb, resource: Resource<'_>, as_account: bool) -> bool {
         let writes = matches!(verb, Verb::Create | Verb::Patch | Verb::Delete | Verb::Mutate);
-        let governs =
-            self.is_strict() && writes && !grant.through_account && GOVERNING_GROUPS.contains(&resource.group);
+        let governs = self.is_strict && writes && !grant.through_account && GOVERNING_GROUPS.contains(&resource.group);
         let names_it = |listed: &String| match listed.split_once('/') {
             Some((plural, subresource)) => plural == resource.plural && Some(subresource) == resource.subresource,
             None => resource.subresource.is_none() && (listed == resource.plural || listed == "*"),
@@ -72,7 +60,7 @@ impl<'a> Bounds<'a> {
 
     /// "The module may not `action`: no grant covers `what`".
     pub fn deny(self, action: impl Display, what: impl Display) -> Denial {
-        let noun = if self.is_strict() { "no grant" } else { "no permission that it asks for" };
+        let noun = if self.is_strict { "no grant" } else { "no permission that it asks for" };
         Denial(format!("the module may not {action}: {noun} covers {what}"))
     }
 }

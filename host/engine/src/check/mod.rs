@@ -19,7 +19,7 @@ use kubewright_model::object::Account;
 
 pub(crate) use self::accounts::Accounts;
 pub use self::admit::Reach;
-use self::bounds::{Bounds, Origin, Resource};
+use self::bounds::{Bounds, Resource};
 pub use self::coverage::nameable_fields;
 pub use self::read::{Part, PermittedRead};
 pub use self::spec::GrantSpec;
@@ -73,7 +73,7 @@ impl Permissions {
         let allows = |bounds: &Bounds| {
             bounds.allowing(Verb::Impersonate, accounts, false).any(|grant| {
                 let is_named = grant.namespaces.is_some() && grant.names.is_some();
-                grant.reaches_key(&account.key()) && grant.selector.is_empty() && (is_named || !bounds.is_strict())
+                grant.reaches_key(&account.key()) && grant.selector.is_empty() && (is_named || !bounds.is_strict)
             })
         };
         match self.bounds().find(|bounds| !allows(bounds)) {
@@ -85,8 +85,8 @@ impl Permissions {
     /// The sets that must each allow a thing. What was asked for comes first, because the guest wrote it: whatever
     /// it adds to a read is then held against the grants.
     fn bounds(&self) -> impl Iterator<Item = Bounds<'_>> {
-        let granted = self.granted.as_deref().map(|grants| Bounds { grants, origin: Origin::Administrator });
-        [Bounds { grants: &self.asked, origin: Origin::Module }].into_iter().chain(granted)
+        let granted = self.granted.as_deref().map(|grants| Bounds { grants, is_strict: true });
+        [Bounds { grants: &self.asked, is_strict: false }].into_iter().chain(granted)
     }
 }
 

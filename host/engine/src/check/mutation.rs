@@ -35,7 +35,7 @@ impl Permissions {
             if grants.is_empty() {
                 return Err(bounds.deny(action, "its labels, both before and after"));
             }
-            if !bounds.is_strict() && grants.iter().any(|grant| grant.selector.is_empty() && grant.fields.is_none()) {
+            if !bounds.is_strict && grants.iter().any(|grant| grant.selector.is_empty() && grant.fields.is_none()) {
                 continue;
             }
             // Setting a label that any grant selects by could bring the object under that grant.
@@ -43,7 +43,7 @@ impl Permissions {
             let guarded_labels = selecting.flat_map(|grant| &grant.selector.0).map(|it| it.key.as_str()).collect();
             let coverage = Coverage {
                 grants,
-                strict: bounds.is_strict(),
+                strict: bounds.is_strict,
                 subresource: target.resource.subresource,
                 guarded_labels: &guarded_labels,
                 free_labels: HashSet::new(),

@@ -42,7 +42,7 @@ impl Permissions {
 
     /// Whether the module may see all of this object.
     pub fn shows_all_of(&self, kind: &ServedKind, object: &Object, as_account: bool) -> bool {
-        self.bounds().filter(|bounds| bounds.is_strict()).all(|bounds| {
+        self.bounds().filter(|bounds| bounds.is_strict).all(|bounds| {
             let mut grants = bounds.allowing(Verb::Read, Resource::of(kind, None), as_account);
             grants.any(|it| it.fields.is_none() && it.reaches_key(&object.key) && it.selector.matches(&object.labels))
         })

@@ -65,7 +65,7 @@ impl Permissions {
         let is_open = |bounds: Bounds| {
             [Verb::Read, Verb::Patch].into_iter().all(|verb| bounds.for_write(verb, kind, write).any(is_unbounded))
         };
-        self.bounds().filter(|bounds| bounds.is_strict()).all(is_open) && self.writes_to(kind, None).next(write).is_ok()
+        self.bounds().filter(|bounds| bounds.is_strict).all(is_open) && self.writes_to(kind, None).next(write).is_ok()
     }
 
     /// `seen` is the object that the first write will be pinned to. Each write must have passed [`Self::attempt`],
@@ -113,7 +113,7 @@ impl<'a> ObjectCheck<'a> {
 
     fn check(&mut self, verb: Verb, write: &'a Write) -> Result<(), Denial> {
         let Self { bounds, kind, seen, .. } = *self;
-        if !bounds.is_strict() && bounds.for_write(verb, kind, write).any(is_unbounded) {
+        if !bounds.is_strict && bounds.for_write(verb, kind, write).any(is_unbounded) {
             return Ok(());
         }
         let field_check =
@@ -178,7 +178,7 @@ impl<'a> FieldCheck<'a> {
             self.guarded_labels.iter().copied().filter(|key| grants.iter().any(|it| it.selects_by(key))).collect();
         let coverage = Coverage {
             grants,
-            strict: bounds.is_strict(),
+            strict: bounds.is_strict,
             subresource: None,
             guarded_labels: &HashSet::new(),
             free_labels,
@@ -218,7 +218,7 @@ impl<'a> FieldCheck<'a> {
         }
         let coverage = Coverage {
             grants,
-            strict: bounds.is_strict(),
+            strict: bounds.is_strict,
             subresource,
             guarded_labels: &self.guarded_labels,
             free_labels,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use kubewright_model::contract::{Answer, Ask, CallError, Operation, Packed, Plan, ReadError, Request, Write};
+use kubewright_model::contract::{Answer, Ask, CallError, Packed, Plan, ReadError, Request, Write};
 use kubewright_model::object::{Key, Object, ObjectRef, Path, changed_paths, secret_hash};
 use serde_json::Value;
 
@@ -114,13 +114,7 @@ impl Difference {
     }
 
     pub(super) fn of(write: &Write<Packed>, before: Option<&Object>) -> Self {
-        let changes = |before: &Value| {
-            let as_patch = match write.operation.unpack().ok()? {
-                Operation::Apply(body) => Operation::MergePatch(body),
-                other => other,
-            };
-            Some(changed_paths(before, &patched(&as_patch, before)?))
-        };
+        let changes = |before: &Value| Some(changed_paths(before, &patched(&write.operation.unpack().ok()?, before)?));
         // An object that is nested too deeply to parse is null here, and can still be deleted.
         let value = before.map(|it| it.to_value().unwrap_or_default());
         let mut fields = value.as_ref().and_then(changes).unwrap_or_default();

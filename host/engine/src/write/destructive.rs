@@ -13,7 +13,6 @@ pub fn is_destructive(write: &Write<Packed>, before: &Value) -> bool {
         (Ok(Operation::Delete), _) => return true,
         (Ok(Operation::Create(_)) | Err(_), _) | (_, Some("status")) => return false,
         _ if is_zero(replicas) => return false,
-        (Ok(Operation::Apply(body)), _) => Operation::MergePatch(body),
         (Ok(patch), _) => patch,
     };
     // A Scale has the count at `spec.replicas` wherever its object keeps it, and spells zero by leaving it out.

@@ -85,11 +85,11 @@ fn reach_of(patch: &Value) -> Vec<Path> {
     paths
 }
 
-/// The object after a merge patch or a JSON patch, unless the patch fails or is of another sort.
+/// The object after a patch, unless that fails. An apply is taken for a merge patch.
 pub fn patched(operation: &Operation, before: &Value) -> Option<Value> {
     let mut after = before.clone();
     match operation {
-        Operation::MergePatch(patch) => json_patch::merge(&mut after, patch),
+        Operation::Apply(patch) | Operation::MergePatch(patch) => json_patch::merge(&mut after, patch),
         Operation::JsonPatch(patch) if patch.iter().all(is_bounded) => {
             json_patch::patch_unsafe(&mut after, patch).ok()?;
         }
