@@ -19,7 +19,7 @@ pub async fn patiently<T>(request: impl Future<Output = Result<T, ApiError>>) ->
     result
 }
 
-/// Repeats a request that stores nothing, so that one unlucky request does not pass for an outage.
+/// Repeats a request that is safe to repeat, so that one unlucky failure does not pass for an outage.
 pub async fn persistently<T, F: Future<Output = Result<T, ApiError>>>(request: impl Fn() -> F) -> Result<T, ApiError> {
     for _ in 1..ATTEMPTS {
         let sent = Instant::now();

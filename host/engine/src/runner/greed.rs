@@ -55,20 +55,14 @@ impl Context {
         let Some(quota) = &self.environment.budgets.quota else { return };
         let failures = state.failed_writes.iter().map(|failed| WRITE_BYTES + failed.message.len()).sum::<usize>();
         let last_note = self.environment.notes.bytes(id);
-        let (subscriptions, of_plan) = match &planned.result {
-            Ok((plan, steps)) => {
-                let note = plan.note.as_ref().map_or(0, |note| serde_json::to_vec(note).map_or(0, |json| json.len()));
-                (
-                    0,
-                    steps.len() * WRITE_BYTES
-                        + plan.events.len() * EVENT_BYTES
-                        + plan.gauges.len() * SAMPLE_BYTES
-                        + note,
-                )
-            }
-            Err(_) => (state.subscriptions.len(), last_note),
+        let mut subscriptions = reader.subscriptions.lock().len();
+        let of_plan = if let Ok((plan, steps)) = &planned.result {
+            let note = plan.note.as_ref().map_or(0, |note| serde_json::to_vec(note).map_or(0, |json| json.len()));
+            steps.len() * WRITE_BYTES + plan.events.len() * EVENT_BYTES + plan.gauges.len() * SAMPLE_BYTES + note
+        } else {
+            subscriptions += state.subscriptions.len();
+            last_note
         };
-        let subscriptions = subscriptions + reader.subscriptions.lock().len();
         let charge = state.charge.get_or_insert_with(|| quota.charge());
         if !charge.resize(SUBJECT_BYTES + failures + of_plan + subscriptions * SUBSCRIPTION_BYTES) {
             planned.result = Err(Failure::Refused(quota.refusal("what the host must keep for this subject")));
