@@ -57,6 +57,12 @@ fn sample(host: &Host) -> Sample {
     GAUGES.map(|name| metrics.sum(&format!("kubewright_{name}"), &[]))
 }
 
+/// Every version has the same code, so no fault may be held against one.
+fn assert_no_verdict(host: &Host) {
+    let reasons = ["TrialFailed", "AwaitingApproval", "RolledBack"].map(|reason| format!("reason=\"{reason}\""));
+    assert_eq!(host.log().lines().find(|line| reasons.iter().any(|reason| line.contains(reason))), None);
+}
+
 fn medians(samples: &[Sample]) -> Sample {
     std::array::from_fn(|gauge| {
         let mut values: Vec<_> = samples.iter().map(|sample| sample[gauge]).collect();
@@ -84,6 +90,7 @@ pub fn memory_is_flat_with_objects_churning_and_modules_swapping() {
             plane.restart_api_server();
         }
         if step >= kills_end && step % CHANGES_PER_SWAP == 0 {
+            assert_no_verdict(&chaos.host);
             swaps += usize::from(outgoing.take_if(|old| *old != modules[swaps % 3].digest(&chaos.host)).is_some());
             if outgoing.is_none() {
                 // Between two swaps, because a compilation in progress holds memory by the size of its module.
@@ -95,6 +102,7 @@ pub fn memory_is_flat_with_objects_churning_and_modules_swapping() {
         thread::sleep(next.saturating_duration_since(Instant::now()));
     }
     eventually_within(PATIENCE * 4, "the last swap", || {
+        assert_no_verdict(&chaos.host);
         (outgoing != Some(modules[swaps % 3].digest(&chaos.host))).then_some(()).ok_or("the old version runs".into())
     });
     swaps += 1;

@@ -44,6 +44,8 @@ pub(super) struct State {
     pub errors: BTreeMap<Subject, Vec<Fault>>,
     /// The objects that the version has changed, and the conditions that they had before.
     pub watched: BTreeMap<ObjectRef, Vec<String>>,
+    /// A subject that was healthy has had a read or a write go unanswered.
+    pub has_met_outage: bool,
     /// By rank, under which an object has one subject for each of its reconcilers.
     waiting: BTreeMap<Rank, HashMap<Subject, Waiting>>,
     /// Those that go ahead of their wave.
@@ -123,7 +125,20 @@ impl State {
     fn new(waves: Waves) -> Self {
         let (verdict, faults, errors, watched, waiting, released, progress, written, leftovers, destruction) =
             Default::default();
-        Self { waves, verdict, faults, errors, watched, waiting, released, progress, written, leftovers, destruction }
+        Self {
+            waves,
+            verdict,
+            faults,
+            errors,
+            watched,
+            has_met_outage: false,
+            waiting,
+            released,
+            progress,
+            written,
+            leftovers,
+            destruction,
+        }
     }
 
     /// Whether each subject of the waves so far has had its plan written.
@@ -224,6 +239,7 @@ impl RunHook for Shared {
         let is_written = !exists || (run.withheld.is_empty() && (is_complete || was_written));
         state.progress.insert(subject.clone(), (rank, is_written));
 
+        state.has_met_outage |= was_healthy && run.outage.is_some();
         // A run that met an outage shows no more that an error has ended than that there is one.
         if run.outage.is_none() {
             state.errors.remove(subject);

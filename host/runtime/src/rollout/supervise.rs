@@ -17,7 +17,11 @@ const SETTLING_DELAY: Duration = Duration::from_millis(10);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 /// A wave that gets no further for this long is judged on what it has written.
 const STALL: Duration = Duration::from_secs(30);
+/// A module may report a request that failed as not `Ready`. After one, an object has this long to get that back.
+const RECOVERY: Duration = Duration::from_secs(30);
 const CONCURRENT_READS: usize = 16;
+
+type Conditions = BTreeMap<ObjectRef, Vec<String>>;
 
 /// A request got no answer, even when it was repeated, so nothing can be judged now.
 struct Outage;
@@ -156,22 +160,31 @@ impl Supervision<'_> {
     /// Names the objects that the version changed and that lack a condition which they had.
     async fn lost_condition(&self) -> Result<Option<String>, Outage> {
         let watched = self.gate.state.lock().watched.clone();
-        let check = |(object, had): (ObjectRef, Vec<String>)| async move {
-            let Some(has) = self.conditions_of(&object).await? else { return Ok(None) };
-            Ok(had
-                .iter()
-                .find(|name| !has.contains(&name.as_str()))
-                .map(|name| format!("{object} is no longer {name}")))
-        };
-        let (mut checks, mut losses) = (stream::iter(watched).map(check).buffered(CONCURRENT_READS), Vec::new());
-        while let Some(loss) = checks.next().await {
-            losses.extend(loss?);
+        let mut lost = self.lacking(watched).await?;
+        let end = Instant::now() + RECOVERY;
+        while !lost.is_empty() && Instant::now() < end && self.gate.state.lock().has_met_outage {
+            tokio::time::sleep(PROBE_INTERVAL).await;
+            lost = self.lacking(lost).await?;
         }
-        Ok(match &losses[..] {
-            [] => None,
-            [only] => Some(format!("after its change, {only}")),
-            [first, others @ ..] => Some(format!("after its change, {first} (and {} more)", others.len())),
-        })
+        let others = if lost.len() > 1 { format!(" (and {} more)", lost.len() - 1) } else { String::new() };
+        Ok(lost
+            .pop_first()
+            .map(|(object, names)| format!("after its change, {object} is no longer {}{others}", names[0])))
+    }
+
+    /// Those of these conditions that are not true now.
+    async fn lacking(&self, conditions: Conditions) -> Result<Conditions, Outage> {
+        let check = |(object, mut names): (ObjectRef, Vec<String>)| async move {
+            let Some(has) = self.conditions_of(&object).await? else { return Ok(None) };
+            names.retain(|name| !has.contains(&name.as_str()));
+            Ok((!names.is_empty()).then_some((object, names)))
+        };
+        let (mut checks, mut lacking) =
+            (stream::iter(conditions).map(check).buffered(CONCURRENT_READS), Conditions::new());
+        while let Some(loss) = checks.next().await {
+            lacking.extend(loss?);
+        }
+        Ok(lacking)
     }
 
     /// From the server, because the cache goes on answering through an outage. `None` if the object is gone or going.

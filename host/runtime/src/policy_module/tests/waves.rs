@@ -165,6 +165,24 @@ async fn an_outage_does_not_excuse_an_error_from_before_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn after_a_failed_write_an_object_has_longer_to_recover() {
+    for (down_for, outcome) in [(20_000, "Complete"), (50_000, "RolledBack")] {
+        let (world, host) = World::settled(3).await;
+        world.release(json!({"image": "v2", "millis": 100})).await;
+        world.expect_progress("Verifying").await;
+        world.annotate(&name(0), json!({"input": "1", "down": ""})).await;
+        pass(50).await;
+        host.set_reachable(false);
+        pass(200).await;
+        host.set_reachable(true);
+        pass(down_for).await;
+        world.annotate(&name(0), json!({"down": null})).await;
+        pass(5000).await;
+        assert_eq!(world.outcomes().await, [outcome, "Complete"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_edit_during_the_waves_goes_back_unless_it_is_to_the_same_version() {
     let (world, _host) = World::settled(SUBJECTS).await;
     world.patch(json!({"spec": {"settings": {"image": "v2"}, "rollout": {"pause": "1h"}}})).await;
