@@ -30,7 +30,7 @@ pub mod write;
 pub use call::{Module, UnfitSettings};
 pub use clock::Clock;
 pub use engine::{Engine, HostFacts};
-pub use retry::{patiently, persistently};
+pub use retry::{ATTEMPTS, attempting};
 pub use runner::{
     Difference, DryRuns, Exemptions, Failure, Fault, FaultKind, GrantedRule, Mode, Observer, Pacing, PendingPlan,
     Report, Response, Rivalry, RunHook, RunSummary, Runner, RunnerConfig, Status, Subject, true_conditions,

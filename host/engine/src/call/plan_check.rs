@@ -141,9 +141,10 @@ impl PlanCheck<'_> {
         if subresource.is_some() && matches!(write.operation, Operation::Create(_) | Operation::Delete) {
             return Err(ReadError::Invalid("a subresource can only be applied or patched".into()));
         }
-        let account = write.account.as_ref().or(self.0.environment.permissions.account.as_ref());
+        let Environment { engine, permissions, .. } = &*self.0.environment;
+        let account = write.account.as_ref().or(permissions.account.as_ref());
         if let Some(account) = account {
-            self.0.environment.engine.accounts.require_account(account, reading).await?;
+            engine.accounts.require_account(account, reading).await?;
         }
 
         let sighting = match write.operation {
@@ -152,7 +153,7 @@ impl PlanCheck<'_> {
         };
         // Whether a write is needed tells of its target, so the module's own account must be able to read that.
         if let (Some(account), None, Presence::Unknown) = (account, &write.account, &sighting) {
-            self.0.environment.engine.accounts.require_access(account, kind_cache.kind(), &filter).await?;
+            engine.accounts.require_access(account, kind_cache.kind(), &filter, self.0.attempts).await?;
         }
         let is_apply = matches!(write.operation, Operation::Apply(_));
         if !is_apply && !matches!(sighting, Presence::Unknown) {

@@ -19,7 +19,7 @@ use super::secrecy::reads_secret_values;
 use super::seen::SeenObjects;
 use crate::cache::{Charge, KindCache, Listener, Lookup, Quota, Reading, Shape, Snapshot, Subscription};
 use crate::check::{Part, PermittedRead};
-use crate::retry::{patiently, persistently};
+use crate::retry::attempting;
 use crate::schedule::{IgnoringOwnWrites, Waker};
 
 /// How many of a call's denials are kept for its report.
@@ -45,6 +45,8 @@ pub struct Reader {
     listeners: Option<[Arc<dyn Listener>; 2]>,
     /// Its plan's writes will be sent, and not only reported.
     pub will_write: bool,
+    /// How often a request to the server may be sent. A run that fails is repeated as a whole, and needs only one.
+    pub attempts: usize,
     pub subscriptions: Mutex<Vec<Subscription>>,
     pub read_log: Mutex<ReadLog>,
 }
@@ -75,16 +77,16 @@ pub struct ReadLog {
 
 impl Reader {
     /// For a call that nothing follows from: it wakes nobody, and takes no turn.
-    pub fn new(environment: Arc<Environment>) -> Arc<Self> {
-        let (subscriptions, read_log) = Default::default();
-        Arc::new(Self { environment, reconciler: None, listeners: None, will_write: false, subscriptions, read_log })
+    pub fn new(environment: Arc<Environment>, attempts: usize) -> Arc<Self> {
+        let (reconciler, listeners, subscriptions, read_log) = Default::default();
+        Arc::new(Self { environment, reconciler, listeners, will_write: false, attempts, subscriptions, read_log })
     }
 
     pub fn of_run(environment: Arc<Environment>, waker: Waker, will_write: bool) -> Arc<Self> {
         let (reconciler, waker, (subscriptions, read_log)) =
             (Some(waker.subject.reconciler), Arc::new(waker), Default::default());
         let listeners = Some([waker.clone() as Arc<dyn Listener>, Arc::new(IgnoringOwnWrites(waker))]);
-        Arc::new(Self { environment, reconciler, listeners, will_write, subscriptions, read_log })
+        Arc::new(Self { environment, reconciler, listeners, will_write, attempts: 1, subscriptions, read_log })
     }
 
     pub fn reading(&self, consistency: Consistency) -> Reading<'_> {
@@ -155,7 +157,7 @@ impl Reader {
         if let Some(account) = &query.account {
             engine.accounts.require_account(account, reading).await?;
             for Part { filter, .. } in &permitted.parts {
-                let access = engine.accounts.require_access(account, kind, filter).await;
+                let access = engine.accounts.require_access(account, kind, filter, self.attempts).await;
                 access.inspect_err(|_| self.retry_later())?;
             }
         }
@@ -269,11 +271,6 @@ impl Reader {
         Ok((snapshot, permitted))
     }
 
-    /// A run that fails is tried again as a whole. Other calls, such as a trial's, have no second chance.
-    async fn request<T, F: Future<Output = Result<T, ApiError>>>(&self, send: impl Fn() -> F) -> Result<T, ApiError> {
-        if self.listeners.is_some() { patiently(send()).await } else { persistently(send).await }
-    }
-
     async fn live(
         &self,
         kind_cache: &KindCache,
@@ -284,12 +281,14 @@ impl Reader {
         let quota = self.environment.budgets.quota.as_ref();
         let refuse = |quota: &Quota| self.deny(quota.refusal(&format!("a live read of {}", kind.resource())));
         let objects = match filter.only_key(kind.namespaced) {
-            Some(key) => Vec::from_iter(self.request(|| cluster.get(kind, &key, account)).await?.map(Arc::new)),
+            Some(key) => {
+                Vec::from_iter(attempting(self.attempts, || cluster.get(kind, &key, account)).await?.map(Arc::new))
+            }
             None => {
                 let _one_list = OptionFuture::from(quota.map(Quota::begin_list)).await;
                 let max_bytes = quota.map_or(usize::MAX, Quota::room);
                 let scope = Scope { max_bytes, ..Scope::new(kind.clone(), filter, account.cloned()) };
-                match (self.request(|| cluster.list(&scope)).await, quota) {
+                match (attempting(self.attempts, || cluster.list(&scope)).await, quota) {
                     (Err(error), Some(quota)) if error == ApiError::too_large() => return Err(refuse(quota)),
                     (listing, _) => listing?.objects,
                 }

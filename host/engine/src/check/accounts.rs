@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::cache::{Cache, Lookup, Reading, Shape};
-use crate::persistently;
+use crate::retry::attempting;
 
 const TRUST_ALLOWED: Duration = Duration::from_secs(30);
 /// Short, so that a new RoleBinding soon takes effect.
@@ -41,14 +41,20 @@ impl Accounts {
         if found.objects.is_empty() { Err(ReadError::Denied(format!("{account} does not exist"))) } else { Ok(()) }
     }
 
-    pub async fn require_access(&self, account: &Account, kind: &ServedKind, filter: &Filter) -> Result<(), ReadError> {
+    pub async fn require_access(
+        &self,
+        account: &Account,
+        kind: &ServedKind,
+        filter: &Filter,
+        attempts: usize,
+    ) -> Result<(), ReadError> {
         let question = (account.clone(), kind.kind.clone(), filter.namespace.clone(), filter.name.clone());
         let asked = Instant::now();
         let known = self.reviews.lock().get(&question).copied().filter(|(_, until)| asked < *until);
         let allowed = match known {
             Some((allowed, _)) => allowed,
             None => {
-                let allowed = persistently(|| self.cluster.may_read(account, kind, filter)).await?;
+                let allowed = attempting(attempts, || self.cluster.may_read(account, kind, filter)).await?;
                 let mut verdicts = self.reviews.lock();
                 if verdicts.len() == verdicts.capacity() {
                     verdicts.retain(|_, (_, until)| asked < *until);

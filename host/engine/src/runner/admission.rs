@@ -112,7 +112,7 @@ impl Runner {
         let memory = Arc::new(environment.engine.memory.admit(owner, 0).await);
         let review =
             Review { request, mutating, now: environment.engine.clock.now(), settings: module.settings.clone() };
-        let called = module.guest.admit(review, limits, Reader::new(environment.clone()), memory).await;
+        let called = module.guest.admit(review, limits, Reader::new(environment.clone(), 1), memory).await;
         let export = if mutating { "mutate" } else { "admit" };
         called.log.lines().for_each(|line| tracing::info!(module = self.name(), "{export}: {}", line.escape_debug()));
         called.result.map_err(one_line)

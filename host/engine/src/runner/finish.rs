@@ -44,7 +44,7 @@ impl Context {
                 }
                 WriteOutcome::Withheld { before } => differences.push(Difference::of(write, before.as_deref())),
                 WriteOutcome::Failed(error) => failed.push(failed_write(write, error)),
-                WriteOutcome::Unneeded | WriteOutcome::Stale | WriteOutcome::Skipped => {}
+                WriteOutcome::Unneeded | WriteOutcome::Conflict | WriteOutcome::Skipped => {}
             }
         }
         if let Ok((plan, _)) = &planned.result {
@@ -146,7 +146,7 @@ impl Context {
 fn ending(planned: &Planned, executed: &Executed, read_log: &ReadLog, failed: &[FailedWrite], wrote: bool) -> Ending {
     // The guest must also run once after a failure has ended, to stop reporting it.
     let is_news = planned.request.failed_writes != failed;
-    if executed.outcomes.iter().any(WriteOutcome::is_conflict) {
+    if executed.outcomes.iter().any(|outcome| matches!(outcome, WriteOutcome::Conflict)) {
         Ending::Conflict
     } else if is_news && failed.is_empty() && wrote {
         Ending::Unfinished

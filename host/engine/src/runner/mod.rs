@@ -40,6 +40,7 @@ pub use self::summary::{Fault, FaultKind, RunSummary};
 use crate::cache::Charge;
 use crate::call::{Module, Reader};
 use crate::engine::Engine;
+use crate::retry::ATTEMPTS;
 use crate::schedule::{SubjectId, Trigger};
 use crate::write::WriteLoad;
 
@@ -176,7 +177,7 @@ impl Runner {
     /// The current subjects of the reconciler at this position. A kind that is not installed has none.
     pub async fn subjects_of(&self, reconciler: usize) -> Result<Vec<Subject>, ReadError> {
         let context = &self.context;
-        let reader = Reader::new(context.environment.clone());
+        let reader = Reader::new(context.environment.clone(), ATTEMPTS);
         match context.list_subjects(reconciler, &reader, |_| None).await {
             Ok(keys) => Ok(keys.into_iter().map(|key| context.subject(&SubjectId { reconciler, key })).collect()),
             Err(ReadError::NoSuchKind(_)) => Ok(Vec::new()),

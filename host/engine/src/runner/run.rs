@@ -17,6 +17,7 @@ use super::{Failure, Mode, Pacing, Report};
 use crate::cache::{Charge, ObjectState, Subscription};
 use crate::call::{PlanCheck, ReadLog, Reader};
 use crate::metrics::labels;
+use crate::retry::ATTEMPTS;
 use crate::schedule::{SubjectId, Ticket, Trigger, Waker};
 use crate::write::{EventMemory, Executed, Execution, Step, WriteMemory, WriteOutcome};
 
@@ -176,7 +177,7 @@ impl Context {
         // It is the first to be stopped when others fill the budget, which says nothing about the module. A later
         // attempt reserves all that it may need.
         loop {
-            let reader = Reader::new(self.environment.clone());
+            let reader = Reader::new(self.environment.clone(), ATTEMPTS);
             let reserved = if attempts == 0 { 0 } else { self.limits.memory_bytes };
             let memory = Arc::new(self.engine().memory.admit(&owner, reserved).await);
             let planned = self.plan(id, &reader, &SubjectState::default(), &memory, keep_plan).await;

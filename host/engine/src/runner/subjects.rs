@@ -30,7 +30,7 @@ impl Context {
         let (mut listing, mut backoff, mut reported) = (Some(starting), Backoff::default(), None);
         let mut _subscriptions;
         loop {
-            let reader = Reader::new(self.environment.clone());
+            let reader = Reader::new(self.environment.clone(), 1);
             let error = self.list_subjects(index, &reader, list).await.err();
             // What the server refuses the host is logged by the reader, once for all who wait for it.
             let logged = matches!(error, Some(ReadError::Denied(_)))

@@ -85,7 +85,7 @@ impl RunSummary {
                     summary.outage =
                         Some(format!("cannot write {}: {}", write.target, hide_quoted_values(&error.message)));
                 }
-                WriteOutcome::Stale => summary.is_unfinished = true,
+                WriteOutcome::Conflict => summary.is_unfinished = true,
                 _ => {}
             }
         }

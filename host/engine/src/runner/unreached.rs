@@ -20,7 +20,7 @@ impl UsualReads {
             Some(Failure::Waiting(_)) => {}
             None | Some(Failure::Refused(_)) => self.0 = asked.filter(|ask| is_cached(ask)).cloned().collect(),
             Some(Failure::Call(_)) => {
-                let (mut answered, reader) = (asked.collect::<HashSet<_>>(), Reader::new(environment.clone()));
+                let (mut answered, reader) = (asked.collect::<HashSet<_>>(), Reader::new(environment.clone(), 1));
                 for ask in self.0.iter().filter(|ask| answered.insert(ask)) {
                     report.unreached.push((ask.clone(), reader.ask(ask.clone()).await));
                 }

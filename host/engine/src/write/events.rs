@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
+use kubewright_model::backoff::Backoff;
 use kubewright_model::cluster::{ApiError, Mutation, Precondition};
 use kubewright_model::contract::{Event, Operation, Priority};
 use kubewright_model::object::{Account, Key, ObjectRef, ServedKind};
@@ -22,10 +23,10 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use super::Writer;
 use super::gate::Place;
 use super::stamp::short_hash;
-use crate::retry::persistently;
 use crate::work::WorkGuard;
 
 const CONCURRENCY: usize = 4;
+const ATTEMPTS: usize = 4;
 /// The API server's limits.
 const MAX_NOTE_BYTES: usize = 1024;
 const MAX_WORD_BYTES: usize = 128;
@@ -224,10 +225,16 @@ fn micro_time(time: Timestamp) -> String {
 }
 
 async fn deliver(writer: &Writer, mut job: Job) {
-    job.loss = match persistently(|| try_to_deliver(writer, &job)).await {
-        // Its namespace is going, or another replica has sent it.
-        Err(error) if matches!(error.code, 404 | 409) || error.message.contains("being terminated") => None,
-        result => result.err().map(|error| error.message),
+    let (mut backoff, mut attempts) = (Backoff::default(), 0);
+    job.loss = loop {
+        attempts += 1;
+        match try_to_deliver(writer, &job).await {
+            Err(error) if error.is_transient() && attempts < ATTEMPTS => tokio::time::sleep(backoff.next_delay()).await,
+            // Its namespace is going, or another replica has sent it.
+            Err(error) if matches!(error.code, 404 | 409) || error.message.contains("being terminated") => break None,
+            Err(error) => break Some(error.message),
+            Ok(()) => break None,
+        }
     };
 }
 

@@ -139,7 +139,7 @@ impl<'a> Execution<'a> {
             let Some((id, identity, result)) = running.next().await else { break };
             memory.writes.insert(identity, result.remembered);
             // The next plan repeats this write, which must not wait for less important ones.
-            if result.outcome.is_conflict() && steps[id].write.priority != Priority::Background {
+            if matches!(result.outcome, WriteOutcome::Conflict) && steps[id].write.priority != Priority::Background {
                 self.superseded.cancel();
             }
             done[id] = Some(result);
@@ -196,7 +196,7 @@ impl<'a> Execution<'a> {
         }
         match self.send(step, kind_cache, before, judgement.expected, waiting_since).await {
             WriteOutcome::Made { before, after } => made(step, before, after, judgement),
-            WriteOutcome::Stale => Done { target: Presence::Unknown, ..ended(WriteOutcome::Stale) },
+            WriteOutcome::Conflict => Done { target: Presence::Unknown, ..ended(WriteOutcome::Conflict) },
             outcome => ended(outcome),
         }
     }

@@ -91,7 +91,7 @@ pub enum WriteOutcome {
         before: Option<Arc<Object>>,
     },
     /// The target has changed since it was read.
-    Stale,
+    Conflict,
     /// What it waited for did not succeed, or the plan was given up.
     Skipped,
     Failed(ApiError),
@@ -102,16 +102,12 @@ impl WriteOutcome {
         matches!(self, Self::Made { .. } | Self::Unneeded | Self::Withheld { .. })
     }
 
-    pub fn is_conflict(&self) -> bool {
-        matches!(self, Self::Stale)
-    }
-
     pub fn name(&self) -> &'static str {
         match self {
             Self::Made { .. } => "made",
             Self::Unneeded => "unneeded",
             Self::Withheld { .. } => "withheld",
-            Self::Stale => "conflict",
+            Self::Conflict => "conflict",
             Self::Skipped => "skipped",
             Self::Failed(_) => "failed",
         }

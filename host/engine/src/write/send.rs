@@ -13,7 +13,7 @@ use super::gate::{Gate, Permit, Place};
 use super::stamp::Changes;
 use super::{Fence, Step, WriteOutcome};
 use crate::cache::KindCache;
-use crate::retry::persistently;
+use crate::retry::{ATTEMPTS, attempting};
 
 /// How often a request is tried while the server answers 429.
 const THROTTLED_ATTEMPTS: usize = 4;
@@ -87,7 +87,9 @@ impl Writer {
         // A conflict over a target that keeps changing would hide what the server makes of the write.
         let mutation = Mutation { precondition: Precondition::None, ..mutation };
         let _connection = self.connections.acquire().await;
-        persistently(|| self.cluster.dry_run(&mutation)).await.map_err(|error| hide_sent_values(error, &mutation))
+        attempting(ATTEMPTS, || self.cluster.dry_run(&mutation))
+            .await
+            .map_err(|error| hide_sent_values(error, &mutation))
     }
 
     pub(super) async fn conclude(
@@ -123,10 +125,10 @@ impl Writer {
                 match (unchanged, deleted_anyway) {
                     (true, _) => WriteOutcome::Failed(error),
                     (false, true) => WriteOutcome::Made { before, after: None },
-                    (false, false) => WriteOutcome::Stale,
+                    (false, false) => WriteOutcome::Conflict,
                 }
             }
-            Err(_) if error.code == 409 => WriteOutcome::Stale,
+            Err(_) if error.code == 409 => WriteOutcome::Conflict,
             Err(_) => WriteOutcome::Failed(error),
         }
     }

@@ -164,7 +164,7 @@ impl From<&WriteOutcome> for Fate {
             WriteOutcome::Made { .. } => Self::Made,
             WriteOutcome::Unneeded => Self::Unneeded,
             WriteOutcome::Withheld { .. } => Self::Withheld,
-            WriteOutcome::Stale => Self::Stale,
+            WriteOutcome::Conflict => Self::Stale,
             WriteOutcome::Skipped => Self::Skipped,
             WriteOutcome::Failed(error) => Self::Failed(error.message.clone()),
         }

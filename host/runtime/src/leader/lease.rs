@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kubewright_engine::patiently;
+use kubewright_engine::attempting;
 use kubewright_model::cluster::{ApiError, Cluster, Mutation, Precondition};
 use kubewright_model::contract::Operation;
 use kubewright_model::object::{Key, Object, ServedKind};
@@ -55,7 +55,8 @@ impl Lease {
     }
 
     pub async fn read(&mut self, round: Round<'_>) -> Result<(), Failure> {
-        let stored = self.in_time(round, round.cluster.get(&kind(), &self.key, None)).await?;
+        let kind = kind();
+        let stored = self.in_time(round, || round.cluster.get(&kind, &self.key, None)).await?;
         self.observe(stored.as_ref());
         Ok(())
     }
@@ -71,17 +72,17 @@ impl Lease {
         };
         let precondition = self.precondition.clone();
         let mutation = Mutation { precondition, force: true, ..Mutation::new(kind(), self.key.clone(), operation) };
-        let stored = self.in_time(round, round.cluster.write(&mutation)).await?;
+        let stored = self.in_time(round, || round.cluster.write(&mutation)).await?;
         self.observe(stored.as_ref());
         Ok(())
     }
 
-    async fn in_time<T>(
+    async fn in_time<T, F: Future<Output = Result<T, ApiError>>>(
         &self,
         round: Round<'_>,
-        request: impl Future<Output = Result<T, ApiError>>,
+        request: impl Fn() -> F,
     ) -> Result<T, Failure> {
-        let outcome = tokio::time::timeout_at(round.deadline, patiently(request)).await;
+        let outcome = tokio::time::timeout_at(round.deadline, attempting(1, request)).await;
         outcome.map_err(ApiError::transport).flatten().map_err(|cause| Failure { key: self.key.clone(), cause })
     }
 

@@ -1,13 +1,14 @@
 //! The version that a new one is compared with.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use kubewright_engine::{DryRuns, Fault, FaultKind, RunSummary, Runner, Subject};
 use kubewright_model::contract::{Packed, Write};
 use kubewright_model::object::Kind;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 
 /// For an answer that a verdict depends on. It is well above a call's default time limit.
 pub const VERDICT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -20,18 +21,18 @@ const CONCURRENCY: usize = 4;
 pub struct Baseline {
     pub runner: Arc<Runner>,
     calls: Semaphore,
-    has_timed_out: AtomicBool,
+    timed_out_at: Mutex<Option<Instant>>,
 }
 
 impl Baseline {
     /// The runner must be started, or about to be.
     pub fn new(runner: Arc<Runner>) -> Self {
-        Self { runner, calls: Semaphore::new(CONCURRENCY), has_timed_out: false.into() }
+        Self { runner, calls: Semaphore::new(CONCURRENCY), timed_out_at: Mutex::default() }
     }
 
-    /// A version that hangs must not slow down the one that mends it.
+    /// A version that hangs must not slow down the one that mends it, so after a timeout it is left alone for a while.
     pub fn answers_quickly(&self) -> bool {
-        !self.has_timed_out.load(Ordering::Relaxed)
+        self.timed_out_at.lock().is_none_or(|at| at.elapsed() >= VERDICT_TIMEOUT)
     }
 
     /// What this version would do for another's subject, which is nothing if it has no such subject. One that is gone
@@ -60,7 +61,9 @@ impl Baseline {
             }
         };
         let run = tokio::time::timeout(timeout, run).await.ok();
-        self.has_timed_out.fetch_or(run.is_none(), Ordering::Relaxed);
+        if run.is_none() {
+            *self.timed_out_at.lock() = Some(Instant::now());
+        }
         run
     }
 

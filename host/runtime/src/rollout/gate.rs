@@ -45,7 +45,9 @@ pub(super) struct State {
     /// The objects that the version has changed, and the conditions that they had before.
     pub watched: BTreeMap<ObjectRef, Vec<String>>,
     /// A subject that was healthy has had a read or a write go unanswered.
-    pub has_met_outage: bool,
+    has_met_outage: bool,
+    /// The objects whose status the version writes.
+    reported_on: HashSet<ObjectRef>,
     /// By rank, under which an object has one subject for each of its reconcilers.
     waiting: BTreeMap<Rank, HashMap<Subject, Waiting>>,
     /// Those that go ahead of their wave.
@@ -123,15 +125,16 @@ impl Drop for Gate {
 
 impl State {
     fn new(waves: Waves) -> Self {
-        let (verdict, faults, errors, watched, waiting, released, progress, written, leftovers, destruction) =
-            Default::default();
+        let (verdict, faults, errors, watched, has_met_outage, reported_on) = Default::default();
+        let (waiting, released, progress, written, leftovers, destruction) = Default::default();
         Self {
             waves,
             verdict,
             faults,
             errors,
             watched,
-            has_met_outage: false,
+            has_met_outage,
+            reported_on,
             waiting,
             released,
             progress,
@@ -139,6 +142,11 @@ impl State {
             leftovers,
             destruction,
         }
+    }
+
+    /// Whether an object's conditions may tell only of a request that failed.
+    pub fn may_report_outage(&self, object: &ObjectRef) -> bool {
+        self.has_met_outage && self.reported_on.contains(object)
     }
 
     /// Whether each subject of the waves so far has had its plan written.
@@ -174,6 +182,9 @@ impl State {
         let is_due = rank <= self.waves.bound_of(self.waves.wave) || self.released.contains(&rank);
         if is_due && self.verdict.is_none() {
             self.written.extend(plan.writes.iter().map(|write| write.target.clone()));
+            let status = Path::new(&["status"]);
+            let reports = plan.writes.iter().filter(|write| write.fields.iter().any(|field| status.contains(field)));
+            self.reported_on.extend(reports.map(|write| write.target.clone()));
             return true;
         }
         let watched = plan.writes.iter().filter_map(Watched::of).collect();
@@ -240,8 +251,8 @@ impl RunHook for Shared {
         state.progress.insert(subject.clone(), (rank, is_written));
 
         state.has_met_outage |= was_healthy && run.outage.is_some();
-        // A run that met an outage shows no more that an error has ended than that there is one.
-        if run.outage.is_none() {
+        // A call that an outage cut short does not show that an error has ended.
+        if run.outage.is_none() || run.has_plan {
             state.errors.remove(subject);
         }
         if was_healthy && run.outage.is_none() && !run.awaits_notes {

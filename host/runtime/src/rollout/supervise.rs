@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use kubewright_engine::{Engine, Fault, Subject, persistently, true_conditions};
+use kubewright_engine::{ATTEMPTS, Engine, Fault, Subject, attempting, true_conditions};
 use kubewright_model::object::{Account, ObjectRef};
 use tokio::time::Instant;
 
@@ -17,7 +17,7 @@ const SETTLING_DELAY: Duration = Duration::from_millis(10);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 /// A wave that gets no further for this long is judged on what it has written.
 const STALL: Duration = Duration::from_secs(30);
-/// A module may report a request that failed as not `Ready`. After one, an object has this long to get that back.
+/// A module may report a request that failed as not `Ready`. It then has this long to take that back.
 const RECOVERY: Duration = Duration::from_secs(30);
 const CONCURRENT_READS: usize = 16;
 
@@ -162,7 +162,8 @@ impl Supervision<'_> {
         let watched = self.gate.state.lock().watched.clone();
         let mut lost = self.lacking(watched).await?;
         let end = Instant::now() + RECOVERY;
-        while !lost.is_empty() && Instant::now() < end && self.gate.state.lock().has_met_outage {
+        let may_recover = |object: &ObjectRef| self.gate.state.lock().may_report_outage(object);
+        while !lost.is_empty() && lost.keys().all(may_recover) && Instant::now() < end {
             tokio::time::sleep(PROBE_INTERVAL).await;
             lost = self.lacking(lost).await?;
         }
@@ -190,7 +191,7 @@ impl Supervision<'_> {
     /// From the server, because the cache goes on answering through an outage. `None` if the object is gone or going.
     async fn conditions_of(&self, ObjectRef { kind, key }: &ObjectRef) -> Result<Option<Vec<&'static str>>, Outage> {
         let Ok(served) = self.engine.cache.catalog().map_err(|_| Outage)?.resolve(kind) else { return Ok(None) };
-        let object = match persistently(|| self.engine.cluster.get(&served, key, self.account)).await {
+        let object = match attempting(ATTEMPTS, || self.engine.cluster.get(&served, key, self.account)).await {
             Ok(object) => object.map(Into::into),
             // The right to list and watch a kind does not include the right to get it.
             Err(error) if error.code == 403 => self.engine.cache.peek(kind, key),

@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use kubewright_engine::{Difference, Engine, Fault, FaultKind, Mode, RunSummary, Runner, Subject, persistently};
+use kubewright_engine::{
+    ATTEMPTS, Difference, Engine, Fault, FaultKind, Mode, RunSummary, Runner, Subject, attempting,
+};
 use kubewright_model::contract::{Packed, ReadError, Reconciler, Write};
 use kubewright_model::object::{Key, ServedKind};
 use tokio::time::Instant;
@@ -298,7 +300,7 @@ impl Trial<'_> {
         let (namespaces, any) =
             (ServedKind::well_known("v1", "Namespace", "namespaces", false), Key::new(None, "default"));
         // A refusal, too, shows that the server is up.
-        let probe = persistently(|| self.engine.cluster.get(&namespaces, &any, None));
+        let probe = attempting(ATTEMPTS, || self.engine.cluster.get(&namespaces, &any, None));
         was_failing && !probe.await.is_err_and(|error| error.is_transient())
     }
 

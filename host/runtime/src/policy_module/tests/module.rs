@@ -57,7 +57,7 @@ impl Compiler for Closures {
             }
             reconcile(call)
         });
-        guest.description.permissions[0].resources.push("deployments/scale".into());
+        guest.description.permissions[0].resources.extend(["deployments/scale".into(), "deployments/status".into()]);
         if &fetched.bytes[..] == b"denied" {
             guest.description.permissions[0].resources = vec!["deployments".into()];
         }
@@ -99,6 +99,10 @@ async fn reconcile(call: Call) -> Result<Plan, CallError> {
         "trap" => return Err(CallError::Trapped("told to".into())),
         "error" => return Err(CallError::Failed("told to".into())),
         "hang" => std::future::pending().await,
+        "status" => {
+            let status = json!({"status": {"replicas": settings["millis"]}});
+            writes.push(Write { subresource: Some("status".into()), ..patch(status) });
+        }
         "idle" => writes.clear(),
         "delete" => writes = vec![Write::new(target.clone(), Operation::Delete)],
         "zero" => writes.push(patch(json!({"spec": {"replicas": 0}}))),

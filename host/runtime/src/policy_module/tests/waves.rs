@@ -165,10 +165,12 @@ async fn an_outage_does_not_excuse_an_error_from_before_it() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn after_a_failed_write_an_object_has_longer_to_recover() {
-    for (down_for, outcome) in [(20_000, "Complete"), (50_000, "RolledBack")] {
+async fn after_a_failed_write_a_condition_that_the_module_reports_has_longer_to_recover() {
+    for (writes, down_for, outcome) in
+        [("status", 20_000, "Complete"), ("status", 50_000, "RolledBack"), ("", 20_000, "RolledBack")]
+    {
         let (world, host) = World::settled(3).await;
-        world.release(json!({"image": "v2", "millis": 100})).await;
+        world.release(json!({"image": "v2", "wrong": writes, "millis": 100})).await;
         world.expect_progress("Verifying").await;
         world.annotate(&name(0), json!({"input": "1", "down": ""})).await;
         pass(50).await;
