@@ -48,6 +48,8 @@ pub(super) struct State {
     has_met_outage: bool,
     /// The objects whose status the version writes.
     reported_on: HashSet<ObjectRef>,
+    /// The subjects that have not settled, and whether their last plan had a write that the previous version's lacked.
+    restless: HashMap<Subject, bool>,
     /// By rank, under which an object has one subject for each of its reconcilers.
     waiting: BTreeMap<Rank, HashMap<Subject, Waiting>>,
     /// Those that go ahead of their wave.
@@ -125,7 +127,7 @@ impl Drop for Gate {
 
 impl State {
     fn new(waves: Waves) -> Self {
-        let (verdict, faults, errors, watched, has_met_outage, reported_on) = Default::default();
+        let (verdict, faults, errors, watched, has_met_outage, reported_on, restless) = Default::default();
         let (waiting, released, progress, written, leftovers, destruction) = Default::default();
         Self {
             waves,
@@ -135,6 +137,7 @@ impl State {
             watched,
             has_met_outage,
             reported_on,
+            restless,
             waiting,
             released,
             progress,
@@ -214,14 +217,15 @@ impl Shared {
 impl RunHook for Shared {
     async fn may_write(&self, plan: &PendingPlan) -> bool {
         let (has_run_every_subject, subjects) = (self.runner.has_run_every_subject(), self.runner.subject_count());
-        let may_hold = {
+        let (may_hold, is_restless) = {
             let mut state = self.state.lock();
             if !state.admits(plan, has_run_every_subject) {
                 return false;
             }
-            !state.waves.approved && plan.writes.iter().any(|write| write.is_destructive)
+            let destroys = plan.writes.iter().any(|write| write.is_destructive);
+            (destroys && !state.waves.approved, state.restless.contains_key(&plan.subject))
         };
-        if !may_hold && plan.writes.iter().all(|write| Watched::of(write).is_none()) {
+        if !may_hold && !is_restless && plan.writes.iter().all(|write| Watched::of(write).is_none()) {
             return true;
         }
 
@@ -234,6 +238,9 @@ impl RunHook for Shared {
         }
         let planned_too: HashSet<_> = theirs.iter().map(|write| write.fingerprint).collect();
         let own = plan.writes.iter().filter(|write| !planned_too.contains(&write.fingerprint));
+        if is_restless {
+            state.restless.insert(plan.subject.clone(), own.clone().next().is_some());
+        }
         for Watched { object, conditions } in own.filter_map(Watched::of) {
             state.watched.entry(object).or_insert(conditions);
         }
@@ -257,6 +264,10 @@ impl RunHook for Shared {
         }
         if was_healthy && run.outage.is_none() && !run.awaits_notes {
             for fault in &run.faults {
+                // One run of the previous version cannot fail to settle, so the next plans of the two are compared.
+                if fault.kind == FaultKind::NotSettling && !*state.restless.entry(subject.clone()).or_default() {
+                    continue;
+                }
                 let faults = if fault.kind == FaultKind::Error { &mut state.errors } else { &mut state.faults };
                 let faults = faults.entry(subject.clone()).or_default();
                 if !faults.iter().any(|known| known.kind == fault.kind) {

@@ -185,6 +185,17 @@ async fn after_a_failed_write_a_condition_that_the_module_reports_has_longer_to_
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_subject_that_would_settle_under_neither_version_rolls_nothing_back() {
+    let (world, _host) = World::settled(3).await;
+    world.release(json!({"image": "v1", "millis": 2})).await;
+    world.expect_progress("Verifying").await;
+    world.annotate(&name(0), json!({"wrong": "flap"})).await;
+    pass(10_000).await;
+    assert!(world.cluster.events().iter().any(|event| event["reason"] == "NotSettling"));
+    assert_eq!(world.outcomes().await, ["Complete", "Complete"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_edit_during_the_waves_goes_back_unless_it_is_to_the_same_version() {
     let (world, _host) = World::settled(SUBJECTS).await;
     world.patch(json!({"spec": {"settings": {"image": "v2"}, "rollout": {"pause": "1h"}}})).await;
