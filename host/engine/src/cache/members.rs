@@ -12,13 +12,13 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 const MAX_CHANGES: usize = 256;
 
 /// A rendering, which is there while it fits the budget, and that budget.
-type Kept = (Arc<Mutex<Option<(Rendering, OwnedSemaphorePermit)>>>, Arc<Semaphore>);
+type KeptRendering = (Arc<Mutex<Option<(Rendering, OwnedSemaphorePermit)>>>, Arc<Semaphore>);
 
 #[derive(Clone, Default)]
 pub struct Snapshot {
     /// In key order.
     pub objects: Arc<Vec<Arc<Object>>>,
-    kept: Option<Kept>,
+    kept: Option<KeptRendering>,
 }
 
 /// A view's result, which follows its changes. It is charged to the budget of the module that read it last.
@@ -75,7 +75,7 @@ impl Snapshot {
 
     fn answer<T>(
         &self,
-        (kept, budget): &Kept,
+        (kept, budget): &KeptRendering,
         render: impl Fn(&Object) -> String,
         answer: impl FnOnce(&mut Rendering) -> T,
     ) -> T {

@@ -224,6 +224,7 @@ fn micro_time(time: Timestamp) -> String {
     format!("{time:.6}")
 }
 
+/// Not `attempting`, which would take the wait behind the writes for a slow failure and give up.
 async fn deliver(writer: &Writer, mut job: Job) {
     let (mut backoff, mut attempts) = (Backoff::default(), 0);
     job.loss = loop {

@@ -14,6 +14,8 @@ use tokio::time::Instant;
 pub const VERDICT_TIMEOUT: Duration = Duration::from_secs(30);
 /// For an answer that only saves a wave or a check.
 pub const BRIEF_TIMEOUT: Duration = Duration::from_secs(2);
+/// After a timeout, it is asked for nothing but verdicts for this long.
+const REST_AFTER_TIMEOUT: Duration = Duration::from_secs(30);
 /// How often a version that has just started is asked whether it has its subjects and notes.
 const START_UP_INTERVAL: Duration = Duration::from_millis(20);
 const CONCURRENCY: usize = 4;
@@ -32,7 +34,7 @@ impl Baseline {
 
     /// A version that hangs must not slow down the one that mends it, so after a timeout it is left alone for a while.
     pub fn answers_quickly(&self) -> bool {
-        self.timed_out_at.lock().is_none_or(|at| at.elapsed() >= VERDICT_TIMEOUT)
+        self.timed_out_at.lock().is_none_or(|at| at.elapsed() >= REST_AFTER_TIMEOUT)
     }
 
     /// What this version would do for another's subject, which is nothing if it has no such subject. One that is gone
